@@ -1,0 +1,76 @@
+# Needs Go, git and make (3.81, as on macOS, is enough). Start at `make help`.
+
+SHELL := bash
+
+LINT_VERSION := v2.12.2
+# Only v2 has `fmt`. Some packaged builds do not know their own version.
+LINT := $(shell golangci-lint help fmt 2>/dev/null | grep -q 'golangci-lint fmt' && command -v golangci-lint || echo bin/golangci-lint)
+
+# $(call version,MODULE) is the version of MODULE that the sandbox requires.
+version = $(shell awk '$$1 == "$(1)" { print $$2 }' sandbox/go.mod)
+
+# Unstamped, Kubernetes calls itself v0.0.0, and charts with a kubeVersion are refused.
+KUBE := $(call version,k8s.io/kubernetes)
+KUBE_PARTS := $(subst ., ,$(KUBE:v%=%))
+KUBE_STAMP := $(foreach pkg,k8s.io/component-base/version k8s.io/client-go/pkg/version,\
+	-X $(pkg).gitVersion=$(KUBE) -X $(pkg).gitMajor=$(word 1,$(KUBE_PARTS)) -X $(pkg).gitMinor=$(word 2,$(KUBE_PARTS)))
+helm_stamp = -X $(1)/internal/version.version=$(call version,$(1))
+
+SANDBOX_MODULE := sandbox/go.mod sandbox/go.sum
+CLUSTER := bin/controlplane bin/kubectl bin/helm bin/sandbox
+COMPILE := sandbox/compile.sh
+
+.PHONY: build sandbox test lint demo generate clean help FORCE
+# Each build uses every core, and compiles packages that the next one needs.
+.NOTPARALLEL:
+
+build: bin/holdfast ## Build bin/holdfast
+
+sandbox: $(CLUSTER) bin/helm3 ## Build the local cluster, kubectl and helm into bin/
+
+test: sandbox build ## Run every test, scenarios included
+	go test $$(go list ./... | grep -v '/e2e$$')
+	cd sandbox && go test ./internal/...
+	set -o pipefail; go test -count=1 -timeout=30m -v ./e2e | grep --line-buffered -Ev '^=== (RUN|PAUSE|CONT)'
+
+lint: $(LINT) ## Run go vet and golangci-lint on both modules
+	go vet ./...
+	cd sandbox && go vet ./...
+	"$(abspath $(LINT))" run
+	cd sandbox && "$(abspath $(LINT))" run
+
+demo: $(CLUSTER) build ## Start a local cluster, break it, and watch Holdfast repair it
+	@exec bin/sandbox demo --repository examples
+
+generate: ## Regenerate generated files
+	go generate ./...
+
+clean: ## Remove bin/
+	rm -rf bin
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+
+# Go knows best whether this is stale, and does not link it again if it is not.
+bin/holdfast: FORCE
+	@$(COMPILE) $@ . ./cmd/holdfast
+
+bin/sandbox: $(SANDBOX_MODULE) $(shell find sandbox/cmd/sandbox sandbox/internal -type f)
+	@$(COMPILE) $@ sandbox ./cmd/sandbox -s -w
+
+bin/controlplane: $(SANDBOX_MODULE) $(wildcard sandbox/cmd/controlplane/*.go)
+	@echo "Building Kubernetes $(KUBE) from source. The first time takes minutes (about ten on two cores)."
+	@$(COMPILE) $@ sandbox ./cmd/controlplane -s -w $(KUBE_STAMP)
+
+bin/kubectl: $(SANDBOX_MODULE)
+	@$(COMPILE) $@ sandbox k8s.io/kubernetes/cmd/kubectl -s -w $(KUBE_STAMP)
+
+bin/helm: $(SANDBOX_MODULE)
+	@$(COMPILE) $@ sandbox helm.sh/helm/v4/cmd/helm -s -w $(call helm_stamp,helm.sh/helm/v4)
+
+bin/helm3: $(SANDBOX_MODULE)
+	@$(COMPILE) $@ sandbox helm.sh/helm/v3/cmd/helm -s -w $(call helm_stamp,helm.sh/helm/v3)
+
+bin/golangci-lint:
+	@echo "Building golangci-lint $(LINT_VERSION), since PATH has no v2. This takes a few minutes, once."
+	GOBIN="$(CURDIR)/bin" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

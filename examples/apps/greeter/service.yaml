@@ -1,0 +1,11 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: greeter
+  namespace: demo
+spec:
+  selector:
+    app: greeter
+  ports:
+    - port: 80
+      targetPort: http
