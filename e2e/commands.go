@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"errors"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// commands is what scenarios can say beyond testscript's own commands. Each is
+// described at its method.
+var commands = map[string]struct {
+	run   func(s *script, args []string) error
+	usage string
+}{
+	"commit":    {(*script).commit, "[-C DIR] [-b BRANCH] [MESSAGE]"},
+	"gitserver": {(*script).gitServer, "down|up|delay DURATION [DIR]"},
+	"replace":   {(*script).replace, "FILE OLD NEW"},
+	"cptree":    {(*script).copyTree, "SRC DST"},
+
+	"bootstrap": {(*script).bootstrap, "[PATH]"},
+	"fetch":     {(*script).fetch, "[-n NAMESPACE] [NAME]"},
+	"await":     {(*script).await, "[-n NAMESPACE] KIND/NAME exists|gone|.JSON.PATH VALUE|TYPE[=STATUS] [REGEXP]"},
+	"check":     {(*script).check, "[-n NAMESPACE] KIND/NAME exists|gone|.JSON.PATH VALUE|TYPE[=STATUS] [REGEXP]"},
+	"capture":   {(*script).capture, "VAR [-n NAMESPACE] KIND/NAME .JSON.PATH"},
+	"revisions": {(*script).revisions, "[-n NAMESPACE] RELEASE [STATUS...]"},
+
+	"eventually": {(*script).eventually, "[-stdout REGEXP] PROGRAM [ARG...]"},
+	"exits":      {(*script).exits, "CODE PROGRAM [ARG...]"},
+	"reconciler": {(*script).control, "start [FLAG...]|stop|kill|restart"},
+	"metric":     {(*script).metric, "REGEXP"},
+
+	"requests": {(*script).requests, "mark|max N|exactly N " + filterUsage},
+	"quiet":    {(*script).quiet, "DURATION " + filterUsage},
+}
+
+// scriptCommands adapts commands to testscript. "!" demands a [mismatch], so
+// that a typing error or an outage cannot pass for the expected failure.
+func scriptCommands() map[string]func(*testscript.TestScript, bool, []string) {
+	adapted := map[string]func(*testscript.TestScript, bool, []string){}
+	for name, command := range commands {
+		adapted[name] = func(ts *testscript.TestScript, negated bool, args []string) {
+			s := ts.Value(scriptKey{}).(*script)
+			s.TestScript = ts
+			switch err := command.run(s, args); {
+			case errors.Is(err, errUsage):
+				ts.Fatalf("usage: %s %s", name, command.usage)
+			case negated && err == nil:
+				ts.Fatalf("unexpected success")
+			case negated && errors.As(err, new(mismatch)):
+				ts.Logf("[%v]", err)
+			default:
+				ts.Check(err)
+			}
+		}
+	}
+	return adapted
+}
