@@ -127,7 +127,7 @@ func (c *Cluster) apiServerFlags(etcd string, port int) []string {
 
 func (c *Cluster) controllerManagerFlags() []string {
 	// The simulated node sends no heartbeats, and must not be declared dead.
-	controllers := []string{"*", "-nodelifecycle"}
+	controllers := []string{"*", "-nodelifecycle", "-taint-eviction-controller"}
 	if c.opts.NoWorkloads {
 		for _, name := range workloadControllers {
 			controllers = append(controllers, "-"+name)
@@ -138,7 +138,7 @@ func (c *Cluster) controllerManagerFlags() []string {
 		"--controllers=" + strings.Join(controllers, ","),
 		"--secure-port=0",
 		"--leader-elect=false",
-		"--root-ca-file=" + c.path(servingCert),
+		"--root-ca-file=" + c.path(caCert),
 		"--service-account-private-key-file=" + c.path(signingKey),
 		"--flex-volume-plugin-dir=" + c.path("volume-plugins"), // the default is under /usr, and gets created
 		"--horizontal-pod-autoscaler-sync-period=1s",
