@@ -4,7 +4,7 @@ SHELL := bash
 
 LINT_VERSION := v2.12.2
 # Only v2 has `fmt`. Some packaged builds do not know their own version.
-LINT := $(shell golangci-lint help fmt 2>/dev/null | grep -q 'golangci-lint fmt' && command -v golangci-lint || echo bin/golangci-lint)
+LINT := $(shell golangci-lint fmt --help 2>/dev/null | grep -q 'golangci-lint fmt' && command -v golangci-lint || echo bin/golangci-lint)
 
 # $(call version,MODULE) is the version of MODULE that the sandbox requires.
 version = $(shell awk '$$1 == "$(1)" { print $$2 }' sandbox/go.mod)
