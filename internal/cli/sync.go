@@ -1,0 +1,93 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"holdfast/internal/client"
+	"holdfast/internal/journal"
+	"holdfast/internal/object"
+)
+
+func syncCommand(s *session) *cobra.Command {
+	var options client.SyncOptions
+	var yes bool
+	command := s.asking(&cobra.Command{
+		Use:   "sync [TARGET]",
+		Short: "Fetch, apply, heal and wait, and say what changed",
+		Long: `Fetch now, apply, check every live object, and follow nested units.
+It exits 0 only if all of them are at the newest revision with no drift left. It never lifts a pause.`,
+		Example: `  git push && holdfast sync
+  holdfast sync hr/podinfo --force`,
+	}, func(ctx context.Context, c *client.Client, target string) error {
+		if options.Reinstall && !yes && target != "" {
+			if err := s.confirm(fmt.Sprintf("This deletes the objects of %s, volumes included, and installs it afresh.", target)); err != nil {
+				return err
+			}
+		}
+		return s.sync(ctx, c, target, options)
+	})
+	command.Flags().BoolVar(&options.Force, "force", false, "retry whatever has failed, and make a new revision of a named release")
+	command.Flags().BoolVar(&options.Reinstall, "reinstall", false, "uninstall the named release, and install it again")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask before --reinstall")
+	return command
+}
+
+func (s *session) sync(ctx context.Context, c *client.Client, target string, options client.SyncOptions) error {
+	result := struct {
+		client.Status
+		Changes []client.Event `json:"changes"`
+	}{Changes: []client.Event{}}
+	out, started := s.Out, time.Now()
+	if s.output == "json" {
+		out = s.Err
+	}
+	options.Fetched = func(from client.Source) {
+		if from.Error == "" {
+			say(out, "fetched  %s from %s/%s", describeRevision(from), from.ID.Namespace, from.ID.Name)
+		}
+	}
+	options.Happened = func(event client.Event) {
+		// The verdict has the failures that still stand, and a commit's entry its deletions.
+		if event.Kind != journal.Failure && event.Kind != journal.Delete {
+			result.Changes = append(result.Changes, event)
+			say(out, "%s  %s", unitName(event.Unit), describeEvent(event))
+		}
+	}
+	var err error
+	if result.Status, err = c.Sync(ctx, target, options); err != nil {
+		return err
+	}
+	if !printJSON(s, result) {
+		for _, unit := range result.Units {
+			s.printProblem(unit)
+		}
+		say(s.Out, "%s %.1fs", verdict(result.Status), time.Since(started).Seconds())
+	}
+	return exitFor(result.State)
+}
+
+func (s *session) printProblem(unit client.Unit) {
+	if unit.State == client.Live {
+		return
+	}
+	lines := strings.Split(unit.Detail, "\n")
+	say(s.Out, "%s %s: %s", strings.ToUpper(string(unit.State)), unitName(unit.ID), plain(lines[0]))
+	for _, line := range lines[1:] {
+		say(s.Out, "  %s", plain(line))
+	}
+	if unit.State == client.Failed && unit.Revision != "" {
+		say(s.Out, "  running  %s", client.Short(unit.Revision))
+	}
+}
+
+func describeEvent(event client.Event) string {
+	if event.Object == (object.ID{}) {
+		return plain(event.Message)
+	}
+	return plain(event.Object.String() + ": " + event.Message)
+}

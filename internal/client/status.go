@@ -1,0 +1,171 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"holdfast/internal/journal"
+	"holdfast/internal/object"
+	"holdfast/internal/source"
+)
+
+// State sums up one unit.
+type State string
+
+// The states. Waiting is not failure.
+const (
+	Live        State = "Live"
+	Progressing State = "Progressing"
+	Waiting     State = "Waiting"
+	Paused      State = "Paused"
+	Held        State = "Held"
+	Drifted     State = "Drifted"
+	Failed      State = "Failed"
+)
+
+// byGravity lists the states in the order in which they decide a verdict, weakest first.
+var byGravity = []State{Live, Waiting, Progressing, Paused, Held, Drifted, Failed}
+
+// Unit is the status of a Kustomization or a HelmRelease.
+type Unit struct {
+	ID     object.ID `json:"id"`
+	Parent object.ID `json:"parent,omitzero"`
+	State  State     `json:"state"`
+	// Revision is the source's revision that the unit is at, if that is known.
+	Revision string `json:"revision,omitempty"`
+	Detail   string `json:"detail,omitempty"`
+	Objects  int    `json:"objects"`
+}
+
+// Source is the status of what units are made from.
+type Source struct {
+	ID       object.ID `json:"id"`
+	Revision string    `json:"revision,omitempty"`
+	Subject  string    `json:"subject,omitempty"`
+	// Error is set if the last check failed, so that a newer revision may exist.
+	Error string `json:"error,omitempty"`
+}
+
+// Status is the answer to "is the cluster what Git says?".
+type Status struct {
+	// State is the gravest of the units'.
+	State   State    `json:"state"`
+	Sources []Source `json:"sources"`
+	// Units lists each after its parent.
+	Units []Unit `json:"units"`
+}
+
+// Status reports on a target. With [ErrNoReconciler] it still returns what was last written.
+func (c *Client) Status(ctx context.Context, target string) (Status, error) {
+	w, scope, err := c.look(ctx, target)
+	if err != nil {
+		return Status{}, err
+	}
+	status := w.status(scope.units(w))
+	if _, err = c.reconciler(ctx); err == nil && len(status.Units) == 0 {
+		err = errNoUnits
+	}
+	return status, err
+}
+
+func (w world) status(units []object.ID) Status {
+	status := Status{State: Live, Sources: []Source{}, Units: []Unit{}}
+	seen := object.Set{}
+	for _, id := range units {
+		unit := w.unit(id)
+		status.Units = append(status.Units, unit)
+		if slices.Index(byGravity, unit.State) > slices.Index(byGravity, status.State) {
+			status.State = unit.State
+		}
+		if from, r := w.source(id); r != nil && !seen[from] {
+			seen[from] = true
+			entry := Source{ID: from, Revision: r.Status.Artifact.Revision, Subject: r.Status.Artifact.Metadata[source.Subject]}
+			if state, detail := r.state(); state == Failed {
+				entry.Error = detail
+			}
+			status.Sources = append(status.Sources, entry)
+		}
+	}
+	return status
+}
+
+// source returns a unit's source, which is nil if it is missing or may not be read.
+func (w world) source(id object.ID) (object.ID, *resource) {
+	chain := w.chain(id)
+	if len(chain) == 0 {
+		return object.ID{}, nil
+	}
+	return chain[len(chain)-1], w.objects[chain[len(chain)-1]]
+}
+
+func (w world) unit(id object.ID) Unit {
+	r := w.objects[id]
+	unit := Unit{ID: id, Parent: w.parents[id], Revision: r.Status.LastAppliedRevision, Objects: len(r.Status.Inventory.Entries)}
+	unit.State, unit.Detail = r.state()
+	if history := r.Status.History; id.Is(object.HelmRelease) && unit.State == Live && len(history) > 0 {
+		unit.Detail = fmt.Sprintf("chart %s, Helm revision %d", history[0].ChartVersion, history[0].Version)
+	}
+	if chain := w.chain(id); len(chain) > 1 && r.condition(meta.ReadyCondition).Status == metav1.ConditionTrue && unit.State != Paused &&
+		r.condition(journal.OutdatedCondition).Status != metav1.ConditionTrue {
+		unit.Revision = w.objects[chain[0]].Status.ObservedSourceArtifactRevision
+	}
+	if unit.State == Live {
+		w.doubt(&unit)
+	}
+	return unit
+}
+
+// doubt corrects a unit that calls itself live, by what stands between it and Git.
+func (w world) doubt(unit *Unit) {
+	for _, link := range w.chain(unit.ID) {
+		if w.objects[link] == nil {
+			continue
+		}
+		if state, detail := w.objects[link].state(); state != Live {
+			unit.State, unit.Detail = state, fmt.Sprintf("%s: %s", link, detail)
+		}
+	}
+	if _, from := w.source(unit.ID); unit.State == Live && from != nil && unit.Revision != "" && unit.Revision != from.Status.Artifact.Revision {
+		unit.State, unit.Detail = Progressing, "not at "+Short(from.Status.Artifact.Revision)+" yet"
+	}
+}
+
+// state reads one object's own status.
+func (r *resource) state() (State, string) {
+	ready := r.condition(meta.ReadyCondition)
+	holds := func(kind string) bool { return r.condition(kind).Status == metav1.ConditionTrue }
+	switch pause := object.PauseOf(r.Annotations, time.Now()); {
+	case r.DeletionTimestamp != nil && ready.Status != metav1.ConditionFalse:
+		return Progressing, "being deleted"
+	case r.Spec.Suspend:
+		return Paused, "suspended"
+	case pause != nil && r.Status.Artifact.Revision == "":
+		return Paused, pause.String()
+	case ready.ObservedGeneration != r.Generation:
+		return Progressing, "its new spec has not been acted on yet"
+	case ready.Status == metav1.ConditionUnknown:
+		return Progressing, ready.Message
+	case ready.Status == metav1.ConditionFalse && r.condition(meta.ReconcilingCondition).Reason == meta.ProgressingReason:
+		return Waiting, ready.Message
+	case ready.Status == metav1.ConditionFalse:
+		return Failed, ready.Message
+	case holds(journal.DriftedCondition):
+		return Drifted, r.condition(journal.DriftedCondition).Message
+	case r.condition(journal.OutdatedCondition).Reason == journal.RolledBackReason:
+		return Held, r.condition(journal.OutdatedCondition).Message
+	case holds(journal.OutdatedCondition):
+		return Drifted, r.condition(journal.OutdatedCondition).Message
+	case holds(journal.PausedCondition):
+		return Paused, r.condition(journal.PausedCondition).Message
+	}
+	return Live, ""
+}
+
+// Short gives a revision as people say it.
+func Short(revision string) string { return fmt.Sprintf("%.7s", cmp.Or(source.Hash(revision), "-")) }

@@ -1,0 +1,202 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"holdfast/internal/object"
+	"holdfast/internal/watch"
+)
+
+var fluxKinds = []schema.GroupKind{object.Kustomization, object.HelmRelease, object.GitRepository, object.HelmChart}
+
+// resource is what a client needs of a Flux object of any kind.
+type resource struct {
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Suspend    bool                               `json:"suspend"`
+		SourceRef  meta.NamespacedObjectKindReference `json:"sourceRef"`
+		ChartRef   meta.NamespacedObjectKindReference `json:"chartRef"`
+		ValuesFrom []meta.ValuesReference             `json:"valuesFrom"`
+	} `json:"spec"`
+	Status struct {
+		Conditions                     []metav1.Condition `json:"conditions"`
+		LastHandledReconcileAt         string             `json:"lastHandledReconcileAt"`
+		Artifact                       meta.Artifact      `json:"artifact"`
+		LastAppliedRevision            string             `json:"lastAppliedRevision"`
+		LastAttemptedRevision          string             `json:"lastAttemptedRevision"`
+		ObservedSourceArtifactRevision string             `json:"observedSourceArtifactRevision"`
+		HelmChart                      string             `json:"helmChart"`
+		StorageNamespace               string             `json:"storageNamespace"`
+		History                        []struct {
+			Name         string `json:"name"`
+			Version      int    `json:"version"`
+			ChartVersion string `json:"chartVersion"`
+		} `json:"history"`
+		Inventory struct {
+			Entries []struct {
+				ID string `json:"id"`
+			} `json:"entries"`
+		} `json:"inventory"`
+	} `json:"status"`
+}
+
+func (r *resource) condition(kind string) metav1.Condition {
+	return *cmp.Or(apimeta.FindStatusCondition(r.Status.Conditions, kind), &metav1.Condition{})
+}
+
+func (r *resource) inventory() []object.ID {
+	var ids []object.ID
+	for _, entry := range r.Status.Inventory.Entries {
+		if id, err := object.ParseInventory(entry.ID); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// world is the Flux objects of a cluster at one moment.
+type world struct {
+	objects  map[object.ID]*resource
+	parents  map[object.ID]object.ID
+	children map[object.ID][]object.ID
+}
+
+func newWorld(objects map[object.ID]*resource) world {
+	w := world{objects: objects, parents: map[object.ID]object.ID{}, children: map[object.ID][]object.ID{}}
+	for _, unit := range w.units() {
+		for _, id := range objects[unit].inventory() {
+			// In a circle, such as a root that declares itself, the first unit is the top.
+			if _, taken := w.parents[id]; id.IsUnit() && objects[id] != nil && !taken && id != unit && !slices.Contains(w.ancestors(unit), id) {
+				w.parents[id], w.children[unit] = unit, append(w.children[unit], id)
+			}
+		}
+	}
+	return w
+}
+
+func (w world) units() []object.ID {
+	return slices.DeleteFunc(slices.SortedFunc(maps.Keys(w.objects), object.ID.Compare), func(id object.ID) bool { return !id.IsUnit() })
+}
+
+// ancestors lists the units above one, nearest first.
+func (w world) ancestors(id object.ID) []object.ID {
+	var above []object.ID
+	for parent, ok := w.parents[id]; ok; parent, ok = w.parents[parent] {
+		above = append(above, parent)
+	}
+	return above
+}
+
+// chain lists the objects through which a unit gets its files, its source last.
+func (w world) chain(id object.ID) []object.ID {
+	r := w.objects[id]
+	if r == nil {
+		return nil
+	}
+	reference := cmp.Or(r.Spec.SourceRef, r.Spec.ChartRef)
+	if namespace, name, found := cut(r.Status.HelmChart); found && reference.Name == "" {
+		reference = meta.NamespacedObjectKindReference{Kind: object.HelmChart.Kind, Namespace: namespace, Name: name}
+	}
+	if reference.Name == "" {
+		return nil
+	}
+	next := object.NewID(object.SourceKind(reference.Kind), cmp.Or(reference.Namespace, id.Namespace), reference.Name)
+	if !next.Is(object.HelmChart) || id.Is(object.HelmChart) {
+		return []object.ID{next}
+	}
+	return append([]object.ID{next}, w.chain(next)...)
+}
+
+// view keeps a world current.
+type view struct {
+	caches  map[schema.GroupKind]*watch.Cache[*resource]
+	changed chan struct{}
+	// namespace is what the view covers, or "" for the whole cluster.
+	namespace string
+}
+
+// follow returns a view that stays current until ctx ends. It covers the whole
+// cluster if it may, since a unit's source and parent can be anywhere.
+func (c *Client) follow(ctx context.Context) (*view, error) {
+	if _, err := c.api.Served(); err != nil {
+		return nil, err
+	}
+	v, err := c.followIn(ctx, "")
+	if apierrors.IsForbidden(err) {
+		return c.followIn(ctx, cmp.Or(c.Namespace, c.Home))
+	}
+	return v, err
+}
+
+func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) {
+	v := &view{caches: map[schema.GroupKind]*watch.Cache[*resource]{}, changed: make(chan struct{}, 1), namespace: namespace}
+	following, fail := context.WithCancelCause(ctx)
+	context.AfterFunc(ctx, func() { fail(nil) })
+	var starting sync.Mutex
+	started := false
+	for _, kind := range fluxKinds {
+		cache := watch.NewCache(watch.Query{Kind: kind, Namespace: namespace}, func() *resource { return &resource{} }, func(object.ID, *resource, *resource) {
+			select {
+			case v.changed <- struct{}{}:
+			default:
+			}
+		})
+		v.caches[kind] = cache
+		go cache.Follow(following, c.api, func(err error) {
+			starting.Lock()
+			defer starting.Unlock()
+			if !started {
+				fail(err)
+			}
+		})
+	}
+	for _, cache := range v.caches {
+		select {
+		case <-cache.Listed():
+		case <-following.Done():
+		}
+	}
+	starting.Lock()
+	defer starting.Unlock()
+	started = true
+	return v, context.Cause(following)
+}
+
+func (v *view) world() world {
+	objects := map[object.ID]*resource{}
+	for _, cache := range v.caches {
+		for _, id := range cache.IDs() {
+			if r, exists := cache.Get(id); exists {
+				objects[id] = r
+			}
+		}
+	}
+	return newWorld(objects)
+}
+
+// look returns the world as it is now, and the part of it that target names.
+func (c *Client) look(ctx context.Context, target string) (world, Scope, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	v, err := c.follow(ctx)
+	if err != nil {
+		return world{}, Scope{}, err
+	}
+	w := v.world()
+	scope, err := c.resolve(w, target)
+	scope.readable = v.namespace
+	return w, scope, err
+}
+
+var errNoUnits = errors.New("there is no Kustomization and no HelmRelease here; point Holdfast at a repository with holdfast run --url")

@@ -1,0 +1,141 @@
+// Package controller is the reconciler: one shared loop, and a thin file for each Flux kind.
+//
+// Nothing polls but the sources. A pass over an object names what it reads, and
+// runs again when one of those things changes. Start at [Run].
+package controller
+
+import (
+	"context"
+	"sync"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"holdfast/internal/cluster"
+	"holdfast/internal/journal"
+	"holdfast/internal/notify"
+	"holdfast/internal/object"
+	"holdfast/internal/record"
+	"holdfast/internal/release"
+	"holdfast/internal/watch"
+)
+
+// reconciler holds everything that passes share.
+type reconciler struct {
+	options  Options
+	api      *watch.API
+	records  *record.Store
+	cluster  *cluster.Cluster
+	journals *journal.Writer
+	notifier *notify.Notifier
+	metrics  *metrics
+	board    *board
+	// workers bounds how many passes render or write at once. Waiting holds none.
+	workers chan struct{}
+	// policing keeps an older spec's policy from overwriting a newer one's.
+	policing sync.Mutex
+
+	kinds           map[schema.GroupKind]anyKind
+	gitRepositories *kind[*sourcev1.GitRepository]
+	helmCharts      *kind[*sourcev1.HelmChart]
+	kustomizations  *kind[*kustomizev1.Kustomization]
+	helmReleases    *kind[*helmv2.HelmRelease]
+}
+
+const workers = 16
+
+func newReconciler(ctx context.Context, api *watch.API, records *record.Store, metrics *metrics, options Options) *reconciler {
+	r := &reconciler{
+		options: options, api: api, records: records, metrics: metrics,
+		journals: journal.NewWriter(api.Core), notifier: notify.New(api.Core),
+		workers: make(chan struct{}, workers), kinds: map[schema.GroupKind]anyKind{},
+	}
+	r.board = newBoard(records, func(p *pass) { r.kinds[p.id.GroupKind()].run(p.begin(ctx, r)) })
+	r.cluster = cluster.New(ctx, api, records, observer{r})
+	r.gitRepositories = register(r, gitRepositoryKind())
+	r.helmCharts = register(r, helmChartKind())
+	r.kustomizations = register(r, kustomizationKind())
+	r.helmReleases = register(r, helmReleaseKind())
+	return r
+}
+
+// start begins healing, and then reconciling. It returns once both run.
+func (r *reconciler) start(ctx context.Context) {
+	go r.notifier.Run(ctx)
+	r.api.FollowKinds(ctx)
+	go r.followKinds(ctx)
+	var listed []<-chan struct{}
+	for _, kind := range r.kinds {
+		listed = append(listed, kind.follow(ctx))
+	}
+	await := func() {
+		for _, complete := range listed {
+			select {
+			case <-complete:
+			case <-ctx.Done():
+			}
+		}
+	}
+	await()
+	r.cluster.Run()
+	listed = []<-chan struct{}{r.followInputs(ctx, object.Secret), r.followInputs(ctx, object.ConfigMap)}
+	await()
+	// A record may have outlived its unit.
+	for _, unit := range r.records.Units() {
+		r.board.wake(unit)
+	}
+	r.board.open()
+	context.AfterFunc(ctx, r.board.close)
+}
+
+// kindsTopic changes whenever the cluster gains or loses a kind.
+var kindsTopic = object.ID{Kind: "kinds"}
+
+func (r *reconciler) followKinds(ctx context.Context) {
+	for changed := r.api.KindsChanged(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+			changed = r.api.KindsChanged()
+			r.board.touch(kindsTopic, follows)
+		}
+	}
+}
+
+// followInputs watches the metadata of every Secret or ConfigMap, since any of
+// them may hold values, variables, credentials or a Helm revision.
+func (r *reconciler) followInputs(ctx context.Context, kind schema.GroupKind) <-chan struct{} {
+	listed := make(chan struct{})
+	firstList := sync.OnceFunc(func() { close(listed) })
+	changed := func(obj *object.Object) {
+		r.board.touch(object.IDOf(obj), reads)
+		if labels := obj.GetLabels(); labels["owner"] == "helm" {
+			r.board.touch(object.NewID(release.Kind, obj.GetNamespace(), labels["name"]), follows)
+		}
+	}
+	go r.api.Follow(ctx, watch.Query{Kind: kind, MetadataOnly: true}, watch.Handler{
+		Changed: changed,
+		Gone: func(obj *object.Object) {
+			changed(obj)
+			if obj.GetNamespace() == r.options.Namespace && obj.GetLabels()[record.Label] != "" {
+				go r.recordLost(obj.GetName())
+			}
+		},
+		// What was deleted while the watch was down has no event.
+		Listed: func(object.Set, string) {
+			r.board.touchKind(kind, reads)
+			r.board.touchKind(release.Kind, follows)
+			firstList()
+		},
+	})
+	return listed
+}
+
+func (r *reconciler) recordLost(secretName string) {
+	if unit, needed := r.records.Lost(secretName); needed {
+		r.cluster.SaveSoon(unit)
+	}
+}

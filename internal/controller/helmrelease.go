@@ -1,0 +1,283 @@
+package controller
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"holdfast/internal/cluster"
+	"holdfast/internal/drift"
+	"holdfast/internal/journal"
+	"holdfast/internal/object"
+	"holdfast/internal/record"
+	"holdfast/internal/release"
+)
+
+func helmReleaseKind() *kind[*helmv2.HelmRelease] {
+	return &kind[*helmv2.HelmRelease]{
+		gvk: helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind), manager: drift.HelmManager,
+		empty: func() *helmv2.HelmRelease { return &helmv2.HelmRelease{} },
+		common: func(r *helmv2.HelmRelease) common {
+			return common{r.Spec.Suspend, r.Spec.Interval.Duration, &r.Status.ObservedGeneration, &r.Status.LastHandledReconcileAt, &r.Status}
+		},
+		policy:    cluster.Settings.ReleasePolicy,
+		reconcile: reconcileHelmRelease,
+		idle: func(p *pass, _ *helmv2.HelmRelease) {
+			p.editRelease(func(known *record.Release) { known.Suspended = true })
+		},
+		teardown: tearDownHelmRelease,
+	}
+}
+
+// released is what a HelmRelease remembers.
+type released struct {
+	// inputs were first seen at seenAt.
+	inputs record.Inputs
+	seenAt time.Time
+	// forced is the last request whose force, reset or reinstall was carried out.
+	forced string
+}
+
+func (*released) release() {}
+
+// releasing is one pass over a HelmRelease.
+type releasing struct {
+	*pass
+	r      *helmv2.HelmRelease
+	memory *released
+	job    *release.Job
+	// inputs is nil if they cannot be had, and lacking says why.
+	inputs  *releaseInputs
+	lacking outcome
+}
+
+// mostSteps is more than any path through the state machine takes.
+const mostSteps = 12
+
+func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
+	if result, refused := refuse(map[string]bool{"spec.kubeConfig": r.Spec.KubeConfig != nil}); refused {
+		return result
+	}
+	g := newReleasing(p, r)
+	g.readInputs()
+	g.readRequests()
+	for range mostSteps {
+		got, err := g.observe()
+		if err != nil {
+			return fail(meta.ReconciliationFailedReason, err)
+		}
+		step := release.Next(g.job.Want, got)
+		if result, final := g.take(step, got); final {
+			if result.verdict != waiting && result.verdict != pending {
+				g.verify()
+			}
+			g.showRecord()
+			return result
+		}
+	}
+	return fail(meta.ReconciliationFailedReason, errors.New("Helm's storage keeps changing")) //nolint:staticcheck // a name
+}
+
+func newReleasing(p *pass, r *helmv2.HelmRelease) *releasing {
+	policy, _ := p.cluster.Policy(p.id)
+	g := &releasing{pass: p, r: r, memory: recall[released](p)}
+	g.job = &release.Job{
+		API: p.api, Cluster: p.cluster, Records: p.records, Monitor: monitor{g},
+		Unit: p.id, Spec: r, User: policy.User, Want: release.WantOf(r), Secrets: &p.secrets,
+	}
+	return g
+}
+
+func (g *releasing) readInputs() {
+	if g.inputs, g.lacking = g.gather(g.r); g.inputs == nil {
+		return
+	}
+	if g.memory.inputs != g.inputs.Inputs {
+		g.memory.inputs, g.memory.seenAt = g.inputs.Inputs, time.Now()
+	}
+	job := g.job
+	job.Want.Inputs, job.Want.ByContent, job.Chart, job.Values = &g.inputs.Inputs, g.inputs.byContent, g.inputs.chart, g.inputs.values
+}
+
+// readRequests reads what comes with a reconcile request. Each counts once, and only with its request.
+func (g *releasing) readRequests() {
+	fresh := func(annotation string) bool {
+		return g.request != "" && g.r.Annotations[annotation] == g.request && g.memory.forced != g.request
+	}
+	want := &g.job.Want
+	want.Requested, want.Force, want.Reinstall = g.request != "", fresh(meta.ForceRequestAnnotation), fresh(release.ReinstallAnnotation)
+	if fresh(helmv2.ResetRequestAnnotation) {
+		g.editRelease(func(known *record.Release) { known.Failure = nil })
+	}
+}
+
+func (g *releasing) observe() (release.Observed, error) {
+	follow := func(target release.Target) {
+		g.subscribe(follows, object.NewID(release.Kind, target.StorageNamespace, target.Name))
+	}
+	follow(g.job.Want.Target)
+	if header, _ := g.records.Header(g.id); header.Release != nil {
+		if follow(release.TargetIn(header.Release)); header.Release.Failure != nil && header.Release.Failure.Unhealthy {
+			g.subscribe(follows, g.job.Awaited()...)
+		}
+	}
+	got, err := g.job.Observe(g.ctx)
+	if err == nil {
+		g.showHistory(got.History)
+	}
+	return got, err
+}
+
+// take carries out one step. It returns true, with the pass's outcome, if no other follows.
+func (g *releasing) take(step release.Step, got release.Observed) (outcome, bool) {
+	switch step.Do {
+	case release.Nothing, release.Stand:
+		return g.rest(step, got), true
+	case release.Yield:
+		result := wait(meta.ProgressingReason, "waiting, since "+step.Why)
+		result.after = step.After
+		return result, true
+	case release.BackOff:
+		return g.backOff(step, got), true
+	case release.Install, release.Upgrade, release.Replace:
+		if result, blocked := g.gate(); blocked {
+			return result, true
+		}
+	}
+	g.report(fmt.Sprintf("running %s, since %s", step.Do, step.Why))
+	started := time.Now()
+	done, err := g.job.Do(g.ctx, step)
+	if done.Version != 0 || step.Do == release.Replace && err == nil {
+		g.memory.forced, g.job.Want.Force, g.job.Want.Reinstall = g.request, false, false
+	}
+	g.showAction(step, done, err, time.Since(started))
+	header, _ := g.records.Header(g.id)
+	counted := header.Release != nil && header.Release.Failure != nil && !header.Release.Failure.At.Before(started)
+	switch {
+	case errors.Is(err, release.ErrSuperseded):
+		return wait(meta.ProgressingReason, "stopped waiting, since something newer has come"), true
+	case err == nil, g.ctx.Err() == nil && (counted || done.Version != 0 && step.Do == release.Rollback):
+		// What follows a failure is the state machine's to say.
+		return outcome{}, false
+	}
+	g.subscribe(follows, kindsTopic)
+	g.subscribe(follows, done.Blockers...)
+	return fail(failureReasons[step.Do], fmt.Errorf("%s failed: %w", step.Do, err)), true
+}
+
+// gate holds a new revision until it is known to be made of one commit, and its dependencies are ready.
+func (g *releasing) gate() (outcome, bool) {
+	if result, closed, _ := g.barrier(g.memory.seenAt); closed {
+		return result, true
+	}
+	if result, blocked := g.awaitDependencies(g.r.Spec.DependsOn); blocked {
+		return result, true
+	}
+	// Kept before the action, whose drift and errors may show them.
+	secrets := g.secrets.Values()
+	g.records.EditHeader(g.id, func(header *record.Header) {
+		header.Secrets = slices.Compact(slices.Sorted(slices.Values(append(secrets, header.Secrets...))))
+	})
+	return outcome{}, false
+}
+
+// rest ends a pass that has nothing more to do.
+func (g *releasing) rest(step release.Step, got release.Observed) outcome {
+	g.cluster.Revisit(g.id)
+	// A person who asks, and a failure that half a commit could explain, wait for the other half.
+	if g.request != "" || g.inputs == nil && g.lacking.verdict == failed {
+		if result, closed, held := g.barrier(time.Time{}); closed && !held {
+			return result
+		}
+	}
+	if g.inputs == nil {
+		return g.withoutInputs()
+	}
+	deleted, err := g.job.Sweep(g.ctx)
+	if len(deleted) > 0 {
+		g.tellChanges(meta.ProgressingReason, journal.Entry{Kind: journal.Release, Message: "finished pruning"}, deleted)
+	}
+	if step.Do == release.Nothing {
+		g.settleRecord(got)
+	}
+	result := g.showReleased(step, got)
+	if err != nil {
+		g.subscribe(follows, g.job.Dropped()...)
+		return fail(meta.PruneFailedReason, err)
+	}
+	return result
+}
+
+// withoutInputs keeps a release Ready through a restart, and while Git is down.
+func (g *releasing) withoutInputs() outcome {
+	quiet := wasReady(g.r) && g.request == ""
+	switch result := g.lacking; {
+	case result.verdict == waiting && quiet:
+		return outcome{verdict: pending}
+	case result.verdict == unchanged && !quiet:
+		result.verdict = failed
+		return result
+	default:
+		return result
+	}
+}
+
+// settleRecord notes that the release is what Git asks for.
+func (g *releasing) settleRecord(got release.Observed) {
+	latest, _ := got.History.Latest()
+	secrets, inputs := g.secrets.Values(), g.inputs.Inputs
+	if header, _ := g.records.Header(g.id); header.Release.Deployed.Inputs.Content == inputs.Content || header.Secrets == nil {
+		g.records.EditHeader(g.id, func(header *record.Header) { header.Secrets = secrets })
+	}
+	g.editRelease(func(known *record.Release) {
+		known.Wanted, known.Suspended = inputs, false
+		if latest.Tests != release.Failed || !g.job.Want.Test {
+			known.Failure = nil
+		}
+	})
+}
+
+// editRelease changes the record's release, if it has one, and saves it in the background.
+func (p *pass) editRelease(change func(*record.Release)) {
+	if header, _ := p.records.Header(p.id); header.Release != nil {
+		p.records.EditHeader(p.id, func(header *record.Header) { change(header.Release) })
+		p.cluster.SaveSoon(p.id)
+	}
+}
+
+func (g *releasing) verify() {
+	if g.request != "" {
+		g.cluster.Verify(g.ctx, g.id, cluster.Asked)
+	}
+}
+
+func tearDownHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
+	header, _ := p.records.Header(p.id)
+	// A release of the same name that this object never made is not its to remove.
+	if r.Spec.KubeConfig != nil || header.Release == nil && (len(r.Status.History) == 0 || r.Status.StorageNamespace == "") {
+		return outcome{verdict: ready}
+	}
+	g := newReleasing(p, r)
+	got, err := g.observe()
+	if step := release.Next(g.job.Want, got); err == nil && step.Do == release.Yield {
+		result, _ := g.take(step, got)
+		return result
+	} else if err == nil && step.Do == release.Adopt {
+		_, err = g.job.Do(p.ctx, step)
+	}
+	if err == nil {
+		p.report("uninstalling")
+		var done release.Done
+		step := release.Step{Do: release.Replace, Why: "the HelmRelease was deleted"}
+		done, err = g.job.Do(p.ctx, step)
+		g.showAction(step, done, err, 0)
+	}
+	if err != nil {
+		return fail(helmv2.UninstallFailedReason, fmt.Errorf("uninstall failed: %w", err))
+	}
+	return outcome{verdict: ready}
+}

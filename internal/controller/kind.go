@@ -1,0 +1,125 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"holdfast/internal/cluster"
+	"holdfast/internal/object"
+	"holdfast/internal/watch"
+)
+
+// fluxObject is any of Flux's kinds that has a status.
+type fluxObject interface {
+	comparable
+	metav1.Object
+	runtime.Object
+	GetConditions() []metav1.Condition
+	SetConditions([]metav1.Condition)
+}
+
+// common points at the fields that every kind has under one name or another.
+type common struct {
+	suspended bool
+	// longestRetry caps the back-off after a failure.
+	longestRetry       time.Duration
+	observedGeneration *int64
+	handledRequest     *string
+	// status points at the whole status, for encoding.
+	status any
+}
+
+// kind is what one Flux kind adds to the shared loop.
+type kind[T fluxObject] struct {
+	gvk     schema.GroupVersionKind
+	manager string
+	empty   func() T
+	common  func(T) common
+	// reconcile works on a copy of the object, and leaves the new status in it.
+	reconcile func(*pass, T) outcome
+	// idle, if set, runs instead while the object is suspended or paused. It may not change the status.
+	idle func(*pass, T)
+
+	// Only units have these two.
+	policy   func(cluster.Settings, T) cluster.Policy
+	teardown func(*pass, T) outcome
+
+	r     *reconciler
+	cache *watch.Cache[T]
+}
+
+// anyKind is a kind whose type does not matter.
+type anyKind interface {
+	follow(ctx context.Context) (listed <-chan struct{})
+	offer(*object.Object)
+	run(*pass)
+	// peek returns the cached object, which must not be changed.
+	peek(object.ID) (obj metav1.Object, about corev1.ObjectReference, suspended, exists bool)
+}
+
+func register[T fluxObject](r *reconciler, k *kind[T]) *kind[T] {
+	k.r, k.cache = r, watch.NewCache(watch.Query{Kind: k.gvk.GroupKind(), Version: k.gvk.Version}, k.empty, k.changed)
+	r.kinds[k.gvk.GroupKind()] = k
+	return k
+}
+
+func (k *kind[T]) follow(ctx context.Context) <-chan struct{} {
+	go k.cache.Follow(ctx, k.r.api, nil)
+	return k.cache.Listed()
+}
+
+func (k *kind[T]) offer(obj *object.Object) {
+	if obj.GroupVersionKind() == k.gvk {
+		k.cache.Offer(obj)
+	}
+}
+
+func (k *kind[T]) peek(id object.ID) (metav1.Object, corev1.ObjectReference, bool, bool) {
+	obj, exists := k.cache.Get(id)
+	if !exists {
+		return nil, corev1.ObjectReference{}, false, false
+	}
+	about := corev1.ObjectReference{APIVersion: k.gvk.GroupVersion().String(), Kind: id.Kind, Namespace: id.Namespace, Name: id.Name, UID: obj.GetUID()}
+	return obj, about, k.common(obj).suspended, true
+}
+
+// changed wakes an object's pass for anything but a change of its status.
+func (k *kind[T]) changed(id object.ID, before, after T) {
+	var none T
+	respecified := before == none || after == none || before.GetGeneration() != after.GetGeneration() || before.GetUID() != after.GetUID()
+	k.r.board.touch(statusTopic(id), follows)
+	if !respecified && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) && slices.Equal(before.GetFinalizers(), after.GetFinalizers()) {
+		return
+	}
+	k.updatePolicy(id)
+	board := k.r.board
+	// The garbage collector takes its finalizer off again within moments.
+	if after != none && after.GetDeletionTimestamp() != nil && slices.Contains(after.GetFinalizers(), metav1.FinalizerOrphanDependents) {
+		board.mu.Lock()
+		board.node(id).orphaning = true
+		board.mu.Unlock()
+	}
+	if respecified {
+		board.respecified(id)
+	} else {
+		board.wake(id)
+	}
+}
+
+func (k *kind[T]) updatePolicy(id object.ID) {
+	if k.policy == nil {
+		return
+	}
+	k.r.policing.Lock()
+	defer k.r.policing.Unlock()
+	if obj, exists := k.cache.Get(id); exists {
+		k.r.cluster.SetPolicy(id, k.policy(k.r.options.Settings, obj))
+	}
+}

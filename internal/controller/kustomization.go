@@ -1,0 +1,342 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"holdfast/internal/cluster"
+	"holdfast/internal/drift"
+	"holdfast/internal/health"
+	"holdfast/internal/journal"
+	"holdfast/internal/object"
+	"holdfast/internal/plan"
+	"holdfast/internal/release"
+	"holdfast/internal/render"
+	"holdfast/internal/source"
+)
+
+func kustomizationKind() *kind[*kustomizev1.Kustomization] {
+	return &kind[*kustomizev1.Kustomization]{
+		gvk: kustomizev1.GroupVersion.WithKind(kustomizev1.KustomizationKind), manager: "gotk-" + drift.KustomizeManager,
+		empty: func() *kustomizev1.Kustomization { return &kustomizev1.Kustomization{} },
+		common: func(k *kustomizev1.Kustomization) common {
+			return common{k.Spec.Suspend, k.GetRetryInterval(), &k.Status.ObservedGeneration, &k.Status.LastHandledReconcileAt, &k.Status}
+		},
+		policy:    cluster.Settings.KustomizationPolicy,
+		reconcile: reconcileKustomization,
+		teardown:  tearDownKustomization,
+	}
+}
+
+// built is what a Kustomization remembers.
+type built struct {
+	generation int64
+	// digest is of the snapshot that the render is known to be right for.
+	digest string
+	reads  render.Reads
+	// manifests are kept only until they are applied.
+	manifests []object.Manifest
+	applied   bool
+	// checking is the revision whose health is awaited, and since is from when.
+	checking string
+	since    time.Time
+	probes
+}
+
+// kustomizing is one pass over a Kustomization.
+type kustomizing struct {
+	*pass
+	k      *kustomizev1.Kustomization
+	memory *built
+}
+
+func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
+	z := kustomizing{p, k, recall[built](p)}
+	reference := k.Spec.SourceRef
+	from := object.NewID(object.SourceKind(reference.Kind), cmp.Or(reference.Namespace, k.Namespace), reference.Name)
+	p.publish(func(state *published) {
+		state.Source, state.Inputs, state.dependsOn = from, []object.ID{p.id, from}, dependencyIDs(p.id, k.Spec.DependsOn)
+	})
+	if result, refused := refuse(map[string]bool{
+		"spec.kubeConfig": k.Spec.KubeConfig != nil, "spec.decryption": k.Spec.Decryption != nil, "spec.postBuild": k.Spec.PostBuild != nil,
+	}); refused {
+		return result
+	}
+	z.recallInventory()
+	snapshot, result := p.content(from)
+	if snapshot != nil {
+		result = z.sync(snapshot)
+	} else if p.request == "" && wasReady(k) && p.lastRevision(from) == k.Status.LastAppliedRevision && result.verdict != stalled {
+		// A restart, or Git being down, changes nothing about what is applied.
+		if result.verdict == waiting {
+			return outcome{verdict: pending}
+		}
+		result.verdict = unchanged
+	} else if result.verdict == failed {
+		// The same commit may bring the source, or correct it.
+		if waiting, closed, _ := p.barrier(time.Time{}); closed {
+			result = waiting
+		}
+	}
+	if p.request != "" && result.verdict != waiting && p.node.memory.handled != p.request {
+		p.cluster.Verify(p.ctx, p.id, cluster.Asked)
+	}
+	z.showInventory()
+	return result
+}
+
+func (z kustomizing) sync(snapshot *source.Snapshot) outcome {
+	revision := snapshot.Revision
+	z.k.Status.LastAttemptedRevision = revision
+	work, err := z.plan(snapshot)
+	z.publish(func(state *published) {
+		if state.rendered, state.Pending, state.Broken = z.epoch, work.Touched(), ""; err != nil {
+			state.Pending, state.Broken = nil, z.mask(err.Error())
+		}
+	})
+	current := z.memory.applied && wasReady(z.k) && z.k.Status.LastAppliedRevision == revision
+	if current && z.request == "" {
+		return succeed(meta.ReconciliationSucceededReason, "Applied revision: %s", revision)
+	}
+	// Even a failed render may only be the work of a spec that the same commit changes.
+	if result, closed, _ := z.barrier(time.Time{}); closed {
+		return result
+	}
+	if err != nil {
+		return fail(meta.BuildFailedReason, err)
+	}
+	if result, blocked := z.awaitDependencies(z.k.Spec.DependsOn); blocked && !current {
+		return result
+	}
+	if !z.memory.applied {
+		if result := z.apply(work, snapshot); result.verdict != ready {
+			return result
+		}
+	}
+	if z.request != "" {
+		z.cluster.Verify(z.ctx, z.id, cluster.Asked)
+		z.handled()
+	}
+	if result := z.awaitHealth(revision); result.verdict != ready {
+		return result
+	}
+	if latest := z.k.Status.History.Latest(); latest == nil || latest.Metadata["revision"] != revision {
+		z.k.Status.History.Upsert(snapshot.Digest, time.Now(), time.Since(z.memory.since), meta.ReconciliationSucceededReason, map[string]string{"revision": revision})
+	}
+	z.k.Status.LastAppliedRevision = revision
+	return succeed(meta.ReconciliationSucceededReason, "Applied revision: %s", revision)
+}
+
+// plan renders, unless nothing that the last render read has changed, and compares the result with the record.
+func (z kustomizing) plan(snapshot *source.Snapshot) (plan.Plan, error) {
+	m := z.memory
+	if m.generation != z.k.Generation || m.digest != snapshot.Digest && !m.reads.Same(snapshot) {
+		m.release()
+		*m = built{}
+		if !wasReady(z.k) || z.k.Status.LastAppliedRevision != snapshot.Revision {
+			z.report("rendering " + snapshot.Revision)
+		}
+		result, err := render.Kustomization(snapshot, z.k.Spec)
+		if err != nil {
+			return plan.Plan{}, err
+		}
+		for _, notice := range result.Notices {
+			z.notice(notice)
+		}
+		m.generation, m.reads, m.manifests = z.k.Generation, result.Reads, result.Manifests
+	}
+	if m.digest = snapshot.Digest; m.applied {
+		return plan.Plan{}, nil
+	}
+	for _, manifest := range m.manifests {
+		z.secrets.AddObject(manifest.Object)
+	}
+	if err := cluster.Resolve(z.api, m.manifests, ""); err != nil {
+		z.subscribe(follows, kindsTopic)
+		return plan.Plan{}, err
+	}
+	work, err := z.cluster.Plan(z.id, m.manifests)
+	if err == nil && len(work.Touched())+len(work.Conflicts) == 0 {
+		m.applied, m.manifests = true, nil
+	}
+	return work, err
+}
+
+func (z kustomizing) apply(work plan.Plan, snapshot *source.Snapshot) outcome {
+	z.report("applying " + snapshot.Revision)
+	for _, conflict := range work.Conflicts {
+		z.subscribe(follows, conflict.ID())
+	}
+	z.subscribe(follows, kindsTopic)
+	options := cluster.Options{Force: z.k.Spec.Force}
+	// What runs must not be left between two commits. A first apply has nothing to protect, and one write is its own trial.
+	if z.k.Status.LastAppliedRevision != "" && len(work.Touched()) > 1 && z.k.Annotations[release.PreflightAnnotation] != "disabled" {
+		if err := z.cluster.Check(z.ctx, z.id, work, options); err != nil {
+			return fail(meta.ReconciliationFailedReason, fmt.Errorf("%w\nnothing of this revision was applied", err))
+		}
+	}
+	reason := meta.ReconciliationFailedReason
+	changes, err := z.cluster.Apply(z.ctx, z.id, work, options)
+	if err == nil && z.k.Spec.Prune {
+		var deleted []cluster.Change
+		if deleted, err = z.cluster.Prune(z.ctx, z.id, work.Prune, metav1.DeletePropagationBackground); err != nil {
+			reason = meta.PruneFailedReason
+			z.subscribe(follows, slices.Concat(work.Prune...)...)
+		}
+		changes = append(changes, deleted...)
+	} else if err == nil {
+		z.cluster.Disown(z.id, slices.Concat(work.Prune...))
+	}
+	if err == nil {
+		z.publish(func(state *published) { state.Pending = nil })
+	}
+	if len(changes) > 0 {
+		entry := journal.Entry{Kind: journal.Commit, Revision: snapshot.Revision, Message: "applied " + describeCommit(snapshot)}
+		z.tellChanges(meta.ProgressingReason, entry, changes)
+	}
+	if err = errors.Join(err, z.records.Save(z.ctx, z.id), cluster.Conflicts(work)); err != nil {
+		return fail(reason, err)
+	}
+	z.memory.applied, z.memory.manifests = true, nil
+	return outcome{verdict: ready}
+}
+
+func describeCommit(snapshot *source.Snapshot) string {
+	if subject := snapshot.Metadata[source.Subject]; subject != "" {
+		return fmt.Sprintf("%.7s %q", source.Hash(snapshot.Revision), subject)
+	}
+	return snapshot.Revision
+}
+
+// explainEvery is how often the pods of an unready workload are asked why.
+const explainEvery = 2 * time.Second
+
+func (z kustomizing) awaitHealth(revision string) outcome {
+	m := z.memory
+	if m.checking != revision {
+		m.checking, m.since = revision, time.Now()
+	}
+	ids := z.checked()
+	if ids == nil {
+		removeConditions(z.k, meta.HealthyCondition)
+		return outcome{verdict: ready}
+	}
+	unready, units := z.unready(ids, &m.probes)
+	if unready == nil {
+		m.release()
+		setCondition(z.k, meta.HealthyCondition, metav1.ConditionTrue, meta.SucceededReason, "Health check passed")
+		return outcome{verdict: ready}
+	}
+	if z.request != "" {
+		m.since = time.Now()
+	}
+	// A healthy workload needs a moment too, and nobody sees the reason before then.
+	description := object.Join(unready, "; ", 3)
+	if time.Since(m.since) > visibleAfter/2 || unready[0].State == health.Failed {
+		description = z.mask(z.cluster.Describe(z.asUnit(), unready))
+	}
+	left := z.k.GetTimeout() - time.Since(m.since)
+	if left > 0 && unready[0].State != health.Failed {
+		setCondition(z.k, meta.HealthyCondition, metav1.ConditionUnknown, meta.ProgressingReason, "waiting for "+description)
+		result := wait(meta.ProgressingReason, "waiting for "+description, units...)
+		result.after = min(left, explainEvery)
+		return result
+	}
+	if left <= 0 {
+		description = fmt.Sprintf("not ready after %s: %s", z.k.GetTimeout(), description)
+	}
+	setCondition(z.k, meta.HealthyCondition, metav1.ConditionFalse, meta.HealthCheckFailedReason, description)
+	return fail(meta.HealthCheckFailedReason, errors.New(description))
+}
+
+// checked lists the objects whose health the Kustomization waits for.
+func (z kustomizing) checked() []object.ID {
+	var ids []object.ID
+	if z.k.Spec.Wait {
+		for _, entry := range z.records.Entries(z.id) {
+			if manifest, err := object.FromJSON(entry.Manifest); err == nil && !drift.Unmanaged(manifest, nil) {
+				ids = append(ids, entry.ID)
+			}
+		}
+		return ids
+	}
+	for _, check := range z.k.Spec.HealthChecks {
+		kind := schema.FromAPIVersionAndKind(cmp.Or(check.APIVersion, "apps/v1"), check.Kind).GroupKind()
+		id := object.NewID(kind, cmp.Or(check.Namespace, z.k.Namespace), check.Name)
+		if served, err := z.api.Kind(kind, ""); err == nil && !served.Namespaced {
+			id.Namespace = ""
+		}
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+// recallInventory starts a record from the status, if Flux wrote that or the record was lost.
+func (z kustomizing) recallInventory() {
+	if _, recorded := z.records.Header(z.id); !recorded && z.k.Status.Inventory != nil {
+		for _, entry := range z.k.Status.Inventory.Entries {
+			z.cluster.Recall(z.id, entry.ID, entry.Version)
+		}
+	}
+}
+
+func (z kustomizing) showInventory() {
+	inventory := &kustomizev1.ResourceInventory{Entries: []kustomizev1.ResourceRef{}}
+	for _, entry := range z.records.Entries(z.id) {
+		if !entry.Contending {
+			inventory.Entries = append(inventory.Entries, kustomizev1.ResourceRef{ID: entry.ID.Inventory(), Version: entry.Version})
+		}
+	}
+	z.k.Status.Inventory = inventory
+}
+
+func tearDownKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
+	policy := k.GetDeletionPolicy()
+	if policy == kustomizev1.DeletionPolicyOrphan || policy == kustomizev1.DeletionPolicyMirrorPrune && !k.Spec.Prune {
+		return outcome{verdict: ready}
+	}
+	if result, refused := refuse(map[string]bool{"spec.kubeConfig": k.Spec.KubeConfig != nil}); refused {
+		// The inventory is of another cluster. Nothing here was ever applied.
+		p.notice(result.message)
+		return outcome{verdict: ready}
+	}
+	kustomizing{pass: p, k: k}.recallInventory()
+	var ids []object.ID
+	for _, entry := range p.records.Entries(p.id) {
+		ids = append(ids, entry.ID)
+	}
+	deleted, err := p.cluster.Prune(p.ctx, p.id, plan.Make(nil, ids).Prune, metav1.DeletePropagationBackground)
+	if len(deleted) > 0 {
+		p.tell(meta.ProgressingReason, journal.Entry{Kind: journal.Delete, Message: object.Join(deleted, ", ", 10)})
+	}
+	if err != nil {
+		return fail(meta.PruneFailedReason, err)
+	}
+	if policy == kustomizev1.DeletionPolicyWaitForTermination {
+		p.awaitTermination(deleted, k.GetTimeout())
+	}
+	return outcome{verdict: ready}
+}
+
+// awaitTermination gives up at the timeout, as Flux does.
+func (p *pass) awaitTermination(deleted []cluster.Change, timeout time.Duration) {
+	p.stepAside()
+	ctx, cancel := context.WithTimeout(p.asUnit(), timeout)
+	defer cancel()
+	for _, change := range deleted {
+		p.report("waiting for the deletion of " + change.ID.String())
+		if err := p.cluster.AwaitGone(ctx, change.ID); err != nil {
+			p.notice(err.Error())
+			return
+		}
+	}
+}

@@ -1,0 +1,220 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"holdfast/internal/cluster"
+	"holdfast/internal/journal"
+	"holdfast/internal/notify"
+	"holdfast/internal/object"
+	"holdfast/internal/watch"
+)
+
+// verdict is how a pass ended.
+type verdict int
+
+const (
+	absent    verdict = iota // the object does not exist, or has had no pass
+	ready                    // it is as its spec says
+	waiting                  // something that it follows will wake it
+	pending                  // likewise, and its status still holds meanwhile
+	failed                   // it is tried again after a back-off
+	stalled                  // trying again would not help, or not soon
+	unchanged                // there is nothing to add to its status
+)
+
+// outcome is a verdict with what the Ready condition says about it.
+type outcome struct {
+	verdict         verdict
+	reason, message string
+	// after, if set, is when to run again unasked.
+	after time.Duration
+	// waitsFor lists the units that have to move first.
+	waitsFor []object.ID
+}
+
+func succeed(reason, format string, args ...any) outcome {
+	return outcome{verdict: ready, reason: reason, message: fmt.Sprintf(format, args...)}
+}
+
+func wait(reason, message string, units ...object.ID) outcome {
+	return outcome{verdict: waiting, reason: reason, message: message, waitsFor: units}
+}
+
+func fail(reason string, err error) outcome {
+	return outcome{verdict: failed, reason: reason, message: err.Error()}
+}
+
+func stall(reason string, err error) outcome {
+	return outcome{verdict: stalled, reason: reason, message: err.Error()}
+}
+
+// memory is what one pass leaves for the next over the same object.
+type memory struct {
+	uid types.UID
+	// handled is the last reconcile request that was carried out.
+	handled      string
+	failures     int
+	waitingSince time.Time
+	notices      map[string]bool
+	// kept belongs to the object's kind.
+	kept interface{ release() }
+}
+
+// pass is one run of the loop over one Flux object.
+type pass struct {
+	*reconciler
+	ctx   context.Context
+	id    object.ID
+	node  *node
+	epoch int
+	about corev1.ObjectReference
+	// request is a reconcile request that has not been carried out, or "".
+	request string
+	secrets object.Secrets
+
+	// woken fires when a topic changes during the pass, and outdated is closed when an input does.
+	woken, outdated chan struct{}
+	// The board's lock guards these two.
+	topics   map[object.ID]interest
+	checking time.Time
+
+	// report shows progress in the status, if the pass lasts long enough for anyone to see it.
+	report func(message string)
+	// stepAside gives up the pass's worker for good, before a long wait.
+	stepAside func()
+	gone      bool
+	next      time.Duration
+}
+
+func (p *pass) begin(ctx context.Context, r *reconciler) *pass {
+	p.ctx, p.reconciler, p.stepAside = ctx, r, func() {}
+	return p
+}
+
+// work takes a worker, which is given back when the pass ends or steps aside.
+func (p *pass) work() {
+	p.workers <- struct{}{}
+	p.stepAside = sync.OnceFunc(func() { <-p.workers })
+}
+
+func (p *pass) subscribe(how interest, topics ...object.ID) {
+	p.board.mu.Lock()
+	defer p.board.mu.Unlock()
+	for _, topic := range topics {
+		p.board.subscribe(p, topic, how)
+	}
+}
+
+// look subscribes to another Flux object and returns what it has published,
+// and whether that is its verdict on its present inputs.
+func (p *pass) look(id object.ID, how interest) (state published, settled bool) {
+	p.board.mu.Lock()
+	defer p.board.mu.Unlock()
+	p.board.subscribe(p, id, how)
+	n := p.board.nodes[id]
+	if n == nil {
+		return published{}, true
+	}
+	if !n.isSettled() {
+		p.board.subscribe(p, id, follows)
+	}
+	return n.published, n.isSettled()
+}
+
+func (p *pass) publish(change func(*published)) { p.board.publish(p, change) }
+
+func (p *pass) isOutdated() bool {
+	select {
+	case <-p.outdated:
+		return true
+	default:
+		return false
+	}
+}
+
+// untilOutdated returns a context that also ends when an input changes.
+func (p *pass) untilOutdated() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(p.ctx)
+	go func() {
+		select {
+		case <-p.outdated:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
+
+// asUnit returns a context whose requests carry the unit's own identity.
+func (p *pass) asUnit() context.Context {
+	policy, _ := p.cluster.Policy(p.id)
+	return watch.As(p.ctx, policy.User)
+}
+
+// handled notes that the reconcile request has been carried out.
+func (p *pass) handled() {
+	if p.request != "" {
+		p.node.memory.handled = p.request
+	}
+}
+
+func (p *pass) mask(text string) string {
+	secrets := p.records.Secrets(p.id)
+	secrets.Add(p.secrets.Values()...)
+	return secrets.Mask(text)
+}
+
+// tell records something that happened, as an Event and in a unit's journal.
+func (p *pass) tell(reason string, entry journal.Entry) {
+	entry.Message = p.mask(entry.Message)
+	p.notifier.Send(notify.Event{About: p.about, Reason: reason, Message: entry.Message, Warning: entry.Kind == journal.Failure})
+	if p.id.IsUnit() {
+		p.journals.Add(p.id, entry)
+	}
+}
+
+// tellChanges records what a commit or a release did. Each deletion gets an entry of its own.
+func (p *pass) tellChanges(reason string, entry journal.Entry, changes []cluster.Change) {
+	if len(changes) > 0 {
+		entry.Message += ": " + object.Join(changes, ", ", 10)
+	}
+	p.tell(reason, entry)
+	for _, change := range changes {
+		if change.Effect == cluster.Deleted {
+			p.journals.Add(p.id, journal.Entry{Kind: journal.Delete, Object: change.ID, Revision: entry.Revision, Message: "deleted, since it is no longer declared"})
+		}
+	}
+}
+
+// notice warns once of something that stops nothing.
+func (p *pass) notice(message string) {
+	m := &p.node.memory
+	if m.notices[message] {
+		return
+	}
+	if m.notices == nil || len(m.notices) > 100 {
+		m.notices = map[string]bool{}
+	}
+	m.notices[message] = true
+	p.notifier.Send(notify.Event{About: p.about, Reason: "Notice", Message: p.mask(message), Warning: true})
+}
+
+// recall returns what the kind has kept from earlier passes, or a fresh value.
+func recall[T any, P interface {
+	*T
+	release()
+}](p *pass) P {
+	kept, ok := p.node.memory.kept.(P)
+	if !ok {
+		kept = new(T)
+		p.node.memory.kept = kept
+	}
+	return kept
+}

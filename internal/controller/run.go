@@ -1,0 +1,118 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"holdfast/internal/cluster"
+	"holdfast/internal/record"
+	"holdfast/internal/watch"
+)
+
+// Options configures the reconciler.
+type Options struct {
+	cluster.Settings
+	// Namespace holds the lease and the applied records.
+	Namespace string
+	CacheDir  string
+	// Listen is the address for health and metrics.
+	Listen string
+	// Root, if it has a URL, is made the root source and Kustomization.
+	Root Root
+}
+
+// farewell is how long a clean stop may take to write what is still in memory.
+const farewell = 5 * time.Second
+
+// Run reconciles until ctx ends, which is no error.
+func Run(ctx context.Context, api *watch.API, options Options) error {
+	metrics := newMetrics()
+	var ready atomic.Bool
+	stop, err := serve(options.Listen, metrics, &ready)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	if err := install(ctx, api, options.Namespace); err != nil {
+		return ignoreStop(ctx, err)
+	}
+	return ignoreStop(ctx, lead(ctx, api, options, func() { ready.Store(true) }, func(leading context.Context) error {
+		records, err := record.Load(leading, api.Core.Secrets(options.Namespace))
+		if err != nil {
+			return err
+		}
+		if err := options.Root.create(leading, api, options.Namespace); err != nil {
+			return err
+		}
+		r := newReconciler(leading, api, records, metrics, options)
+		r.start(leading)
+		metrics.leader.Store(r)
+		ready.Store(true)
+		slog.Info("reconciling", "units", len(records.Units()))
+		<-leading.Done()
+		if ctx.Err() != nil {
+			r.stop(context.WithoutCancel(ctx))
+		}
+		return nil
+	}))
+}
+
+func ignoreStop(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// stop lets the passes end, and saves what they had not. The lease is still ours.
+func (r *reconciler) stop(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, farewell)
+	defer cancel()
+	r.board.close()
+	ended := make(chan struct{})
+	go func() {
+		r.board.running.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(farewell / 2):
+	}
+	for _, unit := range r.records.Units() {
+		if err := r.records.Save(ctx, unit); err != nil {
+			slog.Warn("stopping without it", "unit", unit.String(), "error", err)
+		}
+	}
+	r.journals.FlushAll(ctx)
+}
+
+func serve(address string, metrics *metrics, ready *atomic.Bool) (stop func(), err error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	routes := http.NewServeMux()
+	routes.Handle("GET /metrics", promhttp.HandlerFor(metrics.registry, promhttp.HandlerOpts{}))
+	routes.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
+	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if !ready.Load() {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
+		}
+	})
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			slog.Error("health and metrics are no longer served", "error", err)
+		}
+	}()
+	slog.Info("serving health and metrics", "address", listener.Addr().String())
+	return func() { _ = server.Close() }, nil
+}

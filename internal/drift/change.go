@@ -1,0 +1,72 @@
+package drift
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"holdfast/internal/object"
+)
+
+// Change is one difference. Its values are in the clear: see [Verdict.Show].
+type Change struct {
+	Path          Path
+	Edit          Edit
+	Applied, Live any
+	// By is the field manager that made the change, or "" if nobody is known.
+	By     string
+	At     time.Time
+	Action Action
+	// Why gives the reason for an action other than Restore.
+	Why string
+}
+
+// Field is a change that is safe to show.
+type Field struct {
+	Path    string    `json:"path,omitempty"`
+	Edit    Edit      `json:"edit"`
+	Applied string    `json:"applied,omitempty"`
+	Live    string    `json:"live,omitempty"`
+	By      string    `json:"by,omitempty"`
+	At      time.Time `json:"at,omitzero"`
+	Action  Action    `json:"action"`
+	Why     string    `json:"why,omitempty"`
+}
+
+func (f Field) String() string {
+	return strings.TrimSpace(strings.TrimSuffix(fmt.Sprintf("%s %s by %s", f.Path, f.Edit, f.By), " by "))
+}
+
+const longestValue = 200
+
+// Show returns the changes of an object with secrets masked and long values cut.
+func (v Verdict) Show(id object.ID, secrets *object.Secrets) []Field {
+	fields := make([]Field, len(v))
+	for i, c := range v {
+		// An annotation of a Secret can hold a copy of its data, as kubectl apply's does.
+		hidden := id.Is(object.Secret) && !c.Path.under(Fields("metadata", "labels"))
+		fields[i] = Field{
+			Path: secrets.Mask(c.Path.String()), Edit: c.Edit, By: c.By, At: c.At, Action: c.Action, Why: c.Why,
+			Applied: showValue(c.Applied, hidden, secrets), Live: showValue(c.Live, hidden, secrets),
+		}
+	}
+	return fields
+}
+
+func showValue(value any, hidden bool, secrets *object.Secrets) string {
+	if value == nil {
+		return ""
+	}
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if hidden || encoder.Encode(value) != nil {
+		return object.Masked
+	}
+	text := []rune(secrets.Mask(strings.TrimSpace(encoded.String())))
+	if len(text) > longestValue {
+		return string(text[:longestValue]) + "…"
+	}
+	return string(text)
+}

@@ -1,0 +1,92 @@
+package object
+
+import (
+	"cmp"
+	"encoding/base64"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Masked stands in for a secret value.
+const Masked = "***"
+
+// shortestSecret keeps values like "true" and "80" from blanking every
+// message. Fields of a Secret are also masked by their path, whatever their length.
+const shortestSecret = 5
+
+// Secrets is a set of values that must not be shown. The zero value is empty.
+type Secrets struct{ values map[string]bool }
+
+// Add remembers values, and each line of those that have several.
+func (s *Secrets) Add(values ...string) {
+	for _, value := range values {
+		for _, part := range append(strings.Split(value, "\n"), value) {
+			if part = strings.TrimSpace(part); len(part) < shortestSecret {
+				continue
+			}
+			if s.values == nil {
+				s.values = map[string]bool{}
+			}
+			s.values[part] = true
+		}
+	}
+}
+
+// AddLeaves remembers every string and number in a decoded document.
+func (s *Secrets) AddLeaves(content any) {
+	switch content := content.(type) {
+	case map[string]any:
+		for _, child := range content {
+			s.AddLeaves(child)
+		}
+	case []any:
+		for _, child := range content {
+			s.AddLeaves(child)
+		}
+	case string:
+		s.Add(content)
+	case int64:
+		s.Add(strconv.FormatInt(content, 10))
+	case float64:
+		s.Add(strconv.FormatFloat(content, 'f', -1, 64), strconv.FormatFloat(content, 'g', -1, 64))
+	}
+}
+
+// AddObject remembers the values of obj if it is a Secret.
+func (s *Secrets) AddObject(obj *Object) {
+	if obj == nil || !IDOf(obj).Is(Secret) {
+		return
+	}
+	s.AddLeaves(obj.Object["stringData"])
+	s.AddLeaves(obj.Object["data"])
+	for _, value := range Map(obj.Object, "data") {
+		encoded, _ := value.(string)
+		if plain, err := base64.StdEncoding.DecodeString(encoded); err == nil {
+			s.Add(string(plain))
+		}
+	}
+}
+
+// Values lists what was added, sorted.
+func (s *Secrets) Values() []string { return slices.Sorted(maps.Keys(s.values)) }
+
+// Mask replaces each secret value in text, whether plain, quoted or in base64.
+func (s *Secrets) Mask(text string) string {
+	var found []string
+	for value := range s.values {
+		quoted := strconv.Quote(value)
+		for _, form := range []string{value, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(value))} {
+			if strings.Contains(text, form) {
+				found = append(found, form)
+			}
+		}
+	}
+	// Longest first, so that a secret that contains another leaves no remainder.
+	slices.SortFunc(found, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	for _, form := range found {
+		text = strings.ReplaceAll(text, form, Masked)
+	}
+	return text
+}

@@ -1,0 +1,299 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"helm.sh/helm/v4/pkg/action"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"helm.sh/helm/v4/pkg/release/common"
+	helm "helm.sh/helm/v4/pkg/release/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"holdfast/internal/cluster"
+	"holdfast/internal/object"
+	"holdfast/internal/plan"
+	"holdfast/internal/record"
+)
+
+const (
+	// PreflightAnnotation, set to "disabled" on a unit, skips the dry run before its writes.
+	PreflightAnnotation = "holdfast.dev/preflight"
+	// ReinstallAnnotation asks for an uninstall and a fresh install. Like Flux's
+	// forceAt, it counts once, and only while it equals requestedAt.
+	ReinstallAnnotation = "holdfast.dev/reinstallAt"
+)
+
+// release installs or upgrades. An error with no version means that nothing was stored and no hook ran.
+func (j *Job) release(ctx context.Context, do Action) (Done, error) {
+	if err := j.open(ctx, j.Want.Target); err != nil {
+		return Done{}, err
+	}
+	if latest, _ := j.history.Latest(); do == Install && latest.worked() {
+		// The new name is that of a release that exists, which is adopted instead.
+		j.Records.EditHeader(j.Unit, func(header *record.Header) { header.Release = nil })
+		return Done{}, nil
+	}
+	r := &run{Job: j, ctx: ctx, mark: mark{Action: helmv2.ReleaseAction(do), Inputs: *j.Want.Inputs}}
+	err := r.render(do)
+	// A template that looks up the chart's own kinds needs them before it renders.
+	if err != nil && r.pending == nil && len(r.crds.Apply) > 0 && strings.Contains(err.Error(), "error calling lookup") {
+		if err = r.applyCRDs(); err == nil {
+			err = r.render(do)
+		}
+	}
+	if !r.stored() {
+		done := Done{Changes: r.changes}
+		for _, conflict := range r.planned.Conflicts {
+			done.Blockers = append(done.Blockers, conflict.ID())
+		}
+		return done, err
+	}
+	version := r.pending.Version
+	if err = r.finish(err); err != nil && !errors.Is(err, ErrSuperseded) && ctx.Err() == nil {
+		j.fail(version, do == Install, false, err)
+		if do == Upgrade && j.Spec.GetUpgrade().CleanupOnFail {
+			r.cleanUp()
+		}
+	}
+	return Done{Version: version, Changes: r.changes}, errors.Join(err, j.Records.Save(ctx, j.Unit), j.trim(ctx))
+}
+
+// render runs Helm's install or upgrade, which calls back into prepare and the client.
+func (r *run) render(do Action) error {
+	loaded, err := r.Chart.Load()
+	if err != nil {
+		return err
+	}
+	crds, err := r.enabledCRDs()
+	if err != nil {
+		return err
+	}
+	if r.crds, err = r.planCRDs(r.ctx, crds, r.crdPolicy(do)); err != nil {
+		return err
+	}
+	config, err := r.configuration(r.prepare)
+	if err != nil {
+		return err
+	}
+	if do == Install {
+		return r.install(config, loaded)
+	}
+	return r.upgrade(config, loaded)
+}
+
+func (r *run) enabledCRDs() ([]object.Manifest, error) {
+	loaded, err := r.Chart.Load()
+	if err != nil || len(loaded.CRDObjects()) == 0 {
+		return nil, err
+	}
+	if err := chartutil.ProcessDependencies(loaded, r.Values); err != nil {
+		return nil, err
+	}
+	return r.crdsOf(loaded)
+}
+
+func (r *run) install(config *action.Configuration, loaded *chart.Chart) error {
+	spec, install := r.Spec.GetInstall(), action.NewInstall(config)
+	install.ReleaseName, install.Namespace = r.target.Name, r.target.Namespace
+	install.Timeout = spec.GetTimeout(r.Spec.GetTimeout()).Duration
+	install.DisableHooks, install.SkipSchemaValidation = spec.DisableHooks, spec.DisableSchemaValidation
+	install.SkipCRDs, install.Replace, install.TakeOwnership, install.WaitForJobs = true, true, true, !spec.DisableWaitForJobs
+	// This only picks the method that the helm CLI will use, and its rollback needs the client-side one.
+	install.ServerSideApply = spec.ServerSideApply != nil && *spec.ServerSideApply
+	r.configure(spec.DisableWait, spec.DisableOpenAPIValidation, spec.DisableTakeOwnership)
+	_, err := install.Run(loaded, r.Values)
+	return err
+}
+
+func (r *run) upgrade(config *action.Configuration, loaded *chart.Chart) error {
+	spec, upgrade := r.Spec.GetUpgrade(), action.NewUpgrade(config)
+	upgrade.Namespace, upgrade.Timeout = r.target.Namespace, spec.GetTimeout(r.Spec.GetTimeout()).Duration
+	upgrade.DisableHooks, upgrade.SkipSchemaValidation = spec.DisableHooks, spec.DisableSchemaValidation
+	upgrade.ResetValues, upgrade.ReuseValues = !spec.PreserveValues, spec.PreserveValues
+	upgrade.TakeOwnership, upgrade.WaitForJobs = true, !spec.DisableWaitForJobs
+	upgrade.ServerSideApply = fmt.Sprint(spec.ServerSideApply == helmv2.ServerSideApplyEnabled)
+	r.configure(spec.DisableWait, spec.DisableOpenAPIValidation, spec.DisableTakeOwnership)
+	_, err := upgrade.Run(r.target.Name, loaded, r.Values)
+	return err
+}
+
+func (r *run) configure(disableWait, lenient, disableTakeOwnership bool) {
+	r.noWait, r.options = disableWait, cluster.Options{Upgrade: true, Lenient: lenient}
+	if disableTakeOwnership {
+		r.options.MayAdopt = r.mayAdopt
+	}
+}
+
+// prepare sees a rendered revision before it is stored. What it refuses leaves no trace.
+func (r *run) prepare(release *helm.Release) (err error) {
+	if err := postRender(release, r.Spec); err != nil {
+		return err
+	}
+	_, omitted, err := encode(release, largestRecord)
+	if err != nil {
+		return err
+	}
+	if omitted != nil {
+		r.Monitor.Notice("too large for Helm's storage, and left out of its copy of the chart: " + object.Join(omitted, ", ", 5))
+	}
+	if r.planned, err = r.plan(release, false); err != nil {
+		return err
+	}
+	if err := errors.Join(cluster.Conflicts(r.planned), r.check(plan.Plan{Apply: slices.Concat(r.crds.Apply, r.planned.Apply)})); err != nil {
+		return err
+	}
+	if len(r.crds.Apply) > 0 {
+		// Only now can the server judge the objects of the new kinds.
+		if err := r.applyCRDs(); err != nil {
+			return err
+		}
+		if r.planned, err = r.plan(release, false); err != nil {
+			return err
+		}
+		if err := r.check(r.planned); err != nil {
+			return err
+		}
+	}
+	r.edit(func(known *record.Release) { known.Wanted, known.Suspended = r.mark.Inputs, false })
+	return r.createNamespace(r.ctx)
+}
+
+func (r *run) check(p plan.Plan) error {
+	if r.Spec.Annotations[PreflightAnnotation] == "disabled" {
+		return nil
+	}
+	return r.Cluster.Check(r.ctx, r.Unit, p, r.options)
+}
+
+func (r *run) applyCRDs() error {
+	r.edit(func(*record.Release) {})
+	changes, err := r.Cluster.Apply(r.ctx, r.Unit, r.crds, cluster.Options{Permanent: true, Lenient: true})
+	r.changes = append(r.changes, changes...)
+	return errors.Join(err, r.Records.Save(r.ctx, r.Unit))
+}
+
+// finish notes a revision that Helm has stored, if it ended well.
+func (r *run) finish(err error) error {
+	if err != nil {
+		return err
+	}
+	key := r.storage.key(r.pending.Version)
+	// Helm only logs its failure to store the outcome of an install.
+	if r.storage.secrets[key].Labels["status"] != common.StatusDeployed.String() {
+		if err := r.storage.Update(key, r.pending); err != nil {
+			return fmt.Errorf("%w: %w", ErrSuperseded, err)
+		}
+	}
+	if r.hookRanLast {
+		if err := r.Cluster.AcceptHooks(r.ctx, r.Unit); err != nil {
+			r.Monitor.Notice("cannot tell what the hooks changed: " + err.Error())
+		}
+	}
+	r.remember(r.pending.Version, r.mark.Inputs, "")
+	return nil
+}
+
+// cleanUp deletes what the failed action created.
+func (r *run) cleanUp() {
+	var created []object.ID
+	for _, change := range r.changes {
+		if entry, _ := r.Records.Entry(r.Unit, change.ID); change.Effect == cluster.Created && !entry.Permanent {
+			created = append(created, change.ID)
+		}
+	}
+	deleted, err := r.Cluster.Prune(r.ctx, r.Unit, plan.Make(nil, created).Prune, metav1.DeletePropagationBackground)
+	if r.changes = append(r.changes, deleted...); err != nil {
+		r.Monitor.Notice(err.Error())
+	}
+}
+
+func (j *Job) rollback(ctx context.Context, version int) (Done, error) {
+	spec := j.Spec.GetRollback()
+	original, _ := j.history.find(version)
+	r := &run{Job: j, ctx: ctx, mark: mark{Action: helmv2.ReleaseActionRollback, Inputs: original.Inputs}}
+	r.configure(spec.DisableWait, true, false)
+	config, err := r.configuration(func(release *helm.Release) (err error) {
+		r.planned, err = j.plan(release, true)
+		return err
+	})
+	if err != nil {
+		return Done{}, err
+	}
+	rollback := action.NewRollback(config)
+	rollback.Version, rollback.Timeout = version, spec.GetTimeout(j.Spec.GetTimeout()).Duration
+	rollback.DisableHooks, rollback.WaitForJobs = spec.DisableHooks, !spec.DisableWaitForJobs
+	rollback.ServerSideApply = fmt.Sprint(spec.ServerSideApply == helmv2.ServerSideApplyEnabled)
+	if err = rollback.Run(j.target.Name); !r.stored() {
+		return Done{}, err
+	}
+	if err = r.finish(err); err != nil && spec.CleanupOnFail && !errors.Is(err, ErrSuperseded) {
+		r.cleanUp()
+	}
+	return Done{Version: r.pending.Version, Changes: r.changes}, errors.Join(err, j.Records.Save(ctx, j.Unit), j.trim(ctx))
+}
+
+func (j *Job) test(ctx context.Context, version int) error {
+	r := &run{Job: j, ctx: ctx}
+	config, err := r.configuration(nil)
+	if err != nil {
+		return err
+	}
+	spec, test := j.Spec.GetTest(), action.NewReleaseTesting(config)
+	test.Namespace, test.Timeout = j.target.Namespace, spec.GetTimeout(j.Spec.GetTimeout()).Duration
+	for _, filter := range spec.GetFilters() {
+		list := action.IncludeNameFilter
+		if filter.Exclude {
+			list = action.ExcludeNameFilter
+		}
+		test.Filters[list] = append(test.Filters[list], filter.Name)
+	}
+	_, cleanUp, err := test.Run(j.target.Name)
+	err = cmp.Or(err, cleanUp())
+	revision, _ := j.history.find(version)
+	install := version == 1 || revision.Snapshot.Action == helmv2.ReleaseActionInstall
+	if err != nil && !errors.Is(err, ErrSuperseded) && ctx.Err() == nil {
+		j.fail(version, install, true, err)
+	}
+	return errors.Join(err, j.Records.Save(ctx, j.Unit))
+}
+
+// uninstall removes the release. For good, it also ends the record's knowledge of it.
+func (j *Job) uninstall(ctx context.Context, forGood bool) ([]cluster.Change, error) {
+	spec := j.Spec.GetUninstall()
+	r := &run{Job: j, ctx: ctx, noWait: spec.DisableWait, propagation: propagations[spec.GetDeletionPropagation()]}
+	config, err := r.configuration(nil)
+	if err != nil {
+		return nil, err
+	}
+	// Saved first, or a crash would be taken for a lost revision and undone.
+	j.edit(func(known *record.Release) { known.Deployed = nil })
+	if err := j.Records.Save(ctx, j.Unit); err != nil {
+		return nil, err
+	}
+	if latest, exists := j.history.Latest(); exists && (latest.Status != common.StatusUninstalled || !spec.KeepHistory) {
+		uninstall := action.NewUninstall(config)
+		uninstall.Timeout = spec.GetTimeout(j.Spec.GetTimeout()).Duration
+		uninstall.DisableHooks, uninstall.KeepHistory = spec.DisableHooks, spec.KeepHistory
+		if _, err := uninstall.Run(j.target.Name); err != nil {
+			return r.changes, cmp.Or(r.deleteErr, err)
+		}
+	}
+	if err := r.deleteObjects(); err != nil {
+		return r.changes, err
+	}
+	if forGood {
+		j.Records.EditHeader(j.Unit, func(header *record.Header) { header.Release = nil })
+	}
+	return r.changes, nil
+}
+
+var propagations = map[string]metav1.DeletionPropagation{
+	"background": metav1.DeletePropagationBackground, "foreground": metav1.DeletePropagationForeground, "orphan": metav1.DeletePropagationOrphan,
+}

@@ -1,0 +1,237 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	helm "helm.sh/helm/v4/pkg/release/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"holdfast/internal/cluster"
+	"holdfast/internal/drift"
+	"holdfast/internal/object"
+	"holdfast/internal/plan"
+	"holdfast/internal/record"
+	"holdfast/internal/render"
+	"holdfast/internal/watch"
+)
+
+const (
+	nameAnnotation      = "meta.helm.sh/release-name"
+	namespaceAnnotation = "meta.helm.sh/release-namespace"
+)
+
+// objectsOf returns the objects of a revision as Helm would write them. For an
+// old revision, retired API versions are mapped to served ones, and kinds that are gone are left out.
+func objectsOf(api *watch.API, stored *helm.Release, old bool) (render.Result, error) {
+	result, err := render.ReleaseManifest(stored.Manifest)
+	if err != nil {
+		return result, err
+	}
+	var kept []object.Manifest
+	for _, manifest := range result.Manifests {
+		if manifest.GetName() == "" {
+			return result, fmt.Errorf("%s: the %s has no metadata.name; only a hook may use generateName", manifest.Origin, manifest.GetKind())
+		}
+		object.AddMetadata(manifest.Object, map[string]string{"app.kubernetes.io/managed-by": "Helm"},
+			map[string]string{nameAnnotation: stored.Name, namespaceAnnotation: stored.Namespace})
+		if old {
+			kind := manifest.GroupVersionKind()
+			served, err := api.Kind(kind.GroupKind(), kind.Version)
+			if errors.Is(err, watch.ErrNotServed) && !definedIn(stored, kind.Group) {
+				continue
+			} else if err == nil {
+				manifest.SetGroupVersionKind(served.GroupVersionKind)
+			}
+		}
+		kept = append(kept, manifest)
+	}
+	result.Manifests = kept
+	return result, cluster.Resolve(api, kept, stored.Namespace)
+}
+
+// definedIn reports whether the revision itself may hold the CRDs of a group.
+func definedIn(stored *helm.Release, group string) bool {
+	return strings.Contains(stored.Manifest, "kind: "+object.CRD.Kind) && strings.Contains(stored.Manifest, "group: "+group)
+}
+
+// plan compares a revision with the record.
+func (j *Job) plan(stored *helm.Release, old bool) (plan.Plan, error) {
+	result, err := objectsOf(j.API, stored, old)
+	for _, manifest := range result.Manifests {
+		j.Secrets.AddObject(manifest.Object)
+		j.addCommonMetadata(manifest.Object)
+	}
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	if !old {
+		for _, notice := range result.Notices {
+			j.Monitor.Notice(notice)
+		}
+	}
+	return j.Cluster.Plan(j.Unit, result.Manifests)
+}
+
+func (j *Job) addCommonMetadata(obj *object.Object) {
+	if common := j.Spec.Spec.CommonMetadata; common != nil {
+		labels, annotations := obj.GetLabels(), obj.GetAnnotations()
+		object.AddMetadata(obj, common.Labels, common.Annotations)
+		// Helm finds its objects by these, whatever the common metadata says.
+		if annotations[nameAnnotation] != "" {
+			object.AddMetadata(obj, map[string]string{"app.kubernetes.io/managed-by": labels["app.kubernetes.io/managed-by"]}, nil)
+		}
+	}
+}
+
+// write applies a plan, and then deletes what it no longer has.
+func (j *Job) write(ctx context.Context, version int, p plan.Plan, options cluster.Options) ([]cluster.Change, error) {
+	j.edit(func(r *record.Release) { r.Applied = version })
+	changes, err := j.Cluster.Apply(ctx, j.Unit, p, options)
+	if err != nil {
+		return changes, err
+	}
+	deleted, err := j.Cluster.Prune(ctx, j.Unit, p.Prune, metav1.DeletePropagationBackground)
+	// As in Helm, an object that will not go does not fail the release. It stays in the record.
+	if err != nil {
+		j.Monitor.Notice(err.Error())
+	}
+	return append(changes, deleted...), nil
+}
+
+// Dropped lists what an earlier action could not delete.
+func (j *Job) Dropped() []object.ID {
+	var dropped []object.ID
+	for _, entry := range j.Records.Entries(j.Unit) {
+		if entry.Dropped {
+			dropped = append(dropped, entry.ID)
+		}
+	}
+	return dropped
+}
+
+// Sweep tries again to delete it.
+func (j *Job) Sweep(ctx context.Context) ([]cluster.Change, error) {
+	dropped := j.Dropped()
+	if dropped == nil {
+		return nil, nil
+	}
+	changes, err := j.Cluster.Prune(ctx, j.Unit, plan.Make(nil, dropped).Prune, metav1.DeletePropagationBackground)
+	return changes, errors.Join(err, j.Records.Save(ctx, j.Unit))
+}
+
+// adopt starts the record from a revision that someone else made, and changes no content.
+func (j *Job) adopt(ctx context.Context, version int) error {
+	stored, err := j.storage.read(j.storage.key(version))
+	if err != nil {
+		return err
+	}
+	if status := j.Spec.Status.Inventory; status != nil {
+		for _, entry := range status.Entries {
+			j.Cluster.Recall(j.Unit, entry.ID, entry.Version)
+		}
+	}
+	p, err := j.plan(stored, true)
+	if err != nil {
+		return err
+	}
+	// Until the record names the release, nothing would keep a heal from fighting a helm command.
+	j.edit(func(*record.Release) {})
+	if err := errors.Join(j.Cluster.Adopt(ctx, j.Unit, p, cluster.Options{}), j.adoptCRDs(ctx, stored.Chart)); err != nil {
+		j.Records.EditHeader(j.Unit, func(header *record.Header) { header.Release = nil })
+		return err
+	}
+	revision, _ := j.history.find(version)
+	if inputs := &revision.Inputs; inputs.Content == "" {
+		inputs.PostRenderers, inputs.CommonMetadata = j.Spec.Status.ObservedPostRenderersDigest, j.Spec.Status.ObservedCommonMetadataDigest
+	}
+	j.edit(func(r *record.Release) { r.Applied = version })
+	if revision.worked() {
+		j.remember(version, revision.Inputs, "")
+	}
+	return nil
+}
+
+// realign makes a stored revision the one that is healed, with no hook and no new revision.
+func (j *Job) realign(ctx context.Context, version int) ([]cluster.Change, error) {
+	stored, err := j.storage.read(j.storage.key(version))
+	if err != nil {
+		return nil, err
+	}
+	p, err := j.plan(stored, true)
+	if err != nil {
+		return nil, err
+	}
+	revision, _ := j.history.find(version)
+	inputs, byHand := revision.Inputs, ""
+	switch header, _ := j.Records.Header(j.Unit); {
+	case revision.is(header.Release.Deployed):
+		inputs, byHand = header.Release.Deployed.Inputs, header.Release.Deployed.ByHand
+	case revision.Ours:
+	case revision.RollbackOf != 0:
+		byHand = byRollback
+		if original, found := j.history.find(revision.RollbackOf); found {
+			inputs = original.Inputs
+		}
+	default:
+		byHand = byUpgrade
+	}
+	changes, err := j.write(ctx, version, p, cluster.Options{Lenient: true})
+	// An object that cannot be written must not keep a fix in Git from being released.
+	if err != nil && ctx.Err() == nil {
+		j.Monitor.Notice(fmt.Sprintf("revision %d could not be applied in full: %v", version, err))
+		byHand, err = byUpgrade, nil
+	}
+	if err == nil {
+		j.remember(version, inputs, byHand)
+	}
+	return changes, err
+}
+
+// awaited lists the objects whose health an action waits for.
+func (j *Job) awaited(jobs bool) []object.ID {
+	legacy := j.Spec.GetWaitStrategy() == helmv2.WaitStrategyLegacy
+	var ids []object.ID
+	for _, entry := range j.Records.Entries(j.Unit) {
+		id := entry.ID
+		// Helm 3 waited for these groups only.
+		known := slices.Contains([]string{"", "apps", "batch", object.CRD.Group}, id.Group)
+		if !entry.Dropped && !entry.Contending && !entry.Permanent && (jobs || !id.Is(object.Job)) && (known || !legacy) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// Awaited lists the objects whose health decides whether a failed release has recovered.
+func (j *Job) Awaited() []object.ID { return j.awaited(true) }
+
+func (j *Job) createNamespace(ctx context.Context) error {
+	if !j.Spec.GetInstall().CreateNamespace {
+		return nil
+	}
+	name := j.target.Namespace
+	if _, err := j.API.Core.Namespaces().Get(ctx, name, metav1.GetOptions{}); err == nil {
+		return nil
+	}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}}}
+	_, err := j.API.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: drift.HelmManager})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("create the namespace %s: %w", name, err)
+	}
+	return nil
+}
+
+// mayAdopt refuses an existing object that is not this release's.
+func (j *Job) mayAdopt(live *object.Object) error {
+	if annotations := live.GetAnnotations(); annotations[nameAnnotation] != j.target.Name || annotations[namespaceAnnotation] != j.target.Namespace {
+		return errors.New("it exists outside the release, and disableTakeOwnership is set; delete it, or unset that")
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
+
+	"holdfast/internal/object"
+)
+
+// Kustomize keeps its schema in a global. Builds share the built-in one; a
+// build that brings its own runs alone, and puts the built-in one back.
+var (
+	schemaLock   sync.RWMutex
+	loadSchema   = sync.OnceFunc(func() { openapi.Schema() })
+	errOwnSchema = errors.New("the build has a schema of its own")
+)
+
+// kustomize builds root as if it were the content of the named file.
+func kustomize(t *tree, name string, root kustomization) ([]object.Manifest, error) {
+	keepOrigins := slices.Contains(root.BuildMetadata, types.OriginAnnotations)
+	if !keepOrigins {
+		root.BuildMetadata = append(root.BuildMetadata, types.OriginAnnotations)
+	}
+	files := newKustomizeFS(t, name, root)
+	resources, err := files.buildShared()
+	if files.ownSchema {
+		resources, err = files.buildAlone()
+	}
+	if err != nil {
+		return nil, errors.New(files.secrets.Mask(err.Error()))
+	}
+	manifests := make([]object.Manifest, len(resources))
+	for i, built := range resources {
+		if manifests[i], err = files.manifest(built, keepOrigins); err != nil {
+			return nil, err
+		}
+	}
+	return manifests, nil
+}
+
+func (k *kustomizeFS) buildShared() ([]*resource.Resource, error) {
+	loadSchema()
+	schemaLock.RLock()
+	defer schemaLock.RUnlock()
+	return k.build()
+}
+
+func (k *kustomizeFS) buildAlone() ([]*resource.Resource, error) {
+	schemaLock.Lock()
+	defer schemaLock.Unlock()
+	openapi.ResetOpenAPI()
+	defer openapi.Schema()
+	defer openapi.ResetOpenAPI()
+	k.alone = true
+	return k.build()
+}
+
+func (k *kustomizeFS) build() (resources []*resource.Resource, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("kustomize crashed on %s: %v", k.rootName, cause)
+		}
+	}()
+	options := &krusty.Options{LoadRestrictions: types.LoadRestrictionsNone, PluginConfig: types.DisabledPluginConfig()}
+	built, err := krusty.MakeKustomizer(options).Run(k, path.Join("/", path.Dir(k.rootName)))
+	if err != nil {
+		return nil, fmt.Errorf("kustomize cannot build %s: %w", k.rootName, err)
+	}
+	return built.Resources(), nil
+}
+
+const originAnnotation = "config.kubernetes.io/origin"
+
+// manifest converts a built resource, and traces it to its file and line.
+func (k *kustomizeFS) manifest(built *resource.Resource, keepOrigin bool) (object.Manifest, error) {
+	var manifest object.Manifest
+	if origin, err := built.GetOrigin(); err == nil && origin != nil {
+		manifest.Origin.File = clean(path.Join(path.Dir(k.rootName), origin.Path+origin.ConfiguredIn))
+	}
+	longest := 0
+	for _, declared := range k.declared[manifest.Origin.File] {
+		// Prefixes and suffixes may have been added since.
+		if declared.id.Kind == built.GetKind() && strings.Contains(built.GetName(), declared.id.Name) && len(declared.id.Name) > longest {
+			manifest.Origin.Line, longest = declared.line, len(declared.id.Name)
+		}
+	}
+	data, err := built.MarshalJSON()
+	if err == nil {
+		manifest.Object, err = object.FromJSON(data)
+	}
+	if err != nil {
+		return manifest, fmt.Errorf("%s: %s %s: %s", manifest.Origin, built.GetKind(), built.GetName(), k.secrets.Mask(err.Error()))
+	}
+	if annotations := object.Map(manifest.Object.Object, "metadata", "annotations"); !keepOrigin && annotations != nil {
+		if delete(annotations, originAnnotation); len(annotations) == 0 {
+			delete(object.Map(manifest.Object.Object, "metadata"), "annotations")
+		}
+	}
+	return manifest, nil
+}

@@ -1,0 +1,149 @@
+package render
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"sigs.k8s.io/kustomize/api/konfig"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"holdfast/internal/object"
+)
+
+// kustomizeFS shows a tree to kustomize, read-only. It checks each file on the
+// way, so that an error names the file and line and kustomize parses nothing unbounded.
+type kustomizeFS struct {
+	tree     *tree
+	rootName string
+	root     kustomization
+
+	// roles says how the kustomization files read so far use each path.
+	roles    map[string]role
+	declared map[string][]declaration
+	secrets  object.Secrets
+
+	alone, ownSchema bool
+}
+
+type role int
+
+const (
+	asData role = iota
+	asYAML
+	asManifests
+)
+
+type declaration struct {
+	id   object.ID
+	line int
+}
+
+func newKustomizeFS(t *tree, rootName string, root kustomization) *kustomizeFS {
+	return &kustomizeFS{tree: t, rootName: rootName, root: root, roles: map[string]role{}, declared: map[string][]declaration{}}
+}
+
+func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
+	name = clean(name)
+	data, err := k.read(name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errOwnSchema) {
+		return nil, k.tree.fail(err)
+	}
+	return data, err
+}
+
+func (k *kustomizeFS) read(name string) ([]byte, error) {
+	if name == k.rootName {
+		return k.admit(name, k.root)
+	}
+	if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
+		nested, err := readKustomization(k.tree, name)
+		if err != nil {
+			return nil, err
+		}
+		return k.admit(name, nested)
+	}
+	data, err := k.tree.read(name)
+	if err != nil || k.roles[name] == asData {
+		return data, err
+	}
+	if k.roles[name] == asYAML {
+		_, err = object.Documents(name, data)
+	} else {
+		err = k.index(name, data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return object.UTF8(data)
+}
+
+// admit checks a kustomization and learns the roles of the files that it names.
+func (k *kustomizeFS) admit(name string, content kustomization) ([]byte, error) {
+	if len(content.OpenAPI) > 0 && !k.alone {
+		k.ownSchema = true
+		return nil, errOwnSchema
+	}
+	if err := content.checkReferences(k.tree, name); err != nil {
+		return nil, err
+	}
+	for use, references := range [][]string{asYAML: content.yamlFiles(), asManifests: content.manifestFiles()} {
+		for _, reference := range references {
+			k.roles[clean(path.Join(path.Dir(name), reference))] = role(use)
+		}
+	}
+	// Encoding drops an empty list, and kustomize refuses a file with nothing in it.
+	resources := append([]string{}, content.Resources...)
+	return json.Marshal(struct {
+		kustomization
+		Resources []string `json:"resources"`
+	}{content, resources})
+}
+
+func (k *kustomizeFS) index(name string, data []byte) error {
+	file, err := object.Decode(name, data, object.Kustomize)
+	if err != nil {
+		return err
+	}
+	if len(file.Foreign) > 0 {
+		return notAnObject(file.Foreign[0])
+	}
+	for _, manifest := range file.Manifests {
+		k.secrets.AddObject(manifest.Object)
+		k.declared[name] = append(k.declared[name], declaration{manifest.ID(), manifest.Origin.Line})
+	}
+	return checkNames(file.Manifests)
+}
+
+func (k *kustomizeFS) IsDir(name string) bool { return k.tree.isDir(clean(name)) }
+
+func (k *kustomizeFS) Exists(name string) bool {
+	exists, _ := k.tree.stat(clean(name))
+	return exists || clean(name) == k.rootName
+}
+
+func (k *kustomizeFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
+	name = path.Clean("/" + name)
+	switch {
+	case k.IsDir(name):
+		return filesys.ConfirmedDir(name), "", nil
+	case k.Exists(name):
+		return filesys.ConfirmedDir(path.Dir(name)), path.Base(name), nil
+	}
+	return "", "", &fs.PathError{Op: "find", Path: clean(name), Err: fs.ErrNotExist}
+}
+
+// A build needs none of the rest.
+
+func (*kustomizeFS) Create(string) (filesys.File, error)  { return nil, errors.ErrUnsupported }
+func (*kustomizeFS) Open(string) (filesys.File, error)    { return nil, errors.ErrUnsupported }
+func (*kustomizeFS) ReadDir(string) ([]string, error)     { return nil, errors.ErrUnsupported }
+func (*kustomizeFS) Glob(string) ([]string, error)        { return nil, errors.ErrUnsupported }
+func (*kustomizeFS) Mkdir(string) error                   { return errors.ErrUnsupported }
+func (*kustomizeFS) MkdirAll(string) error                { return errors.ErrUnsupported }
+func (*kustomizeFS) RemoveAll(string) error               { return errors.ErrUnsupported }
+func (*kustomizeFS) WriteFile(string, []byte) error       { return errors.ErrUnsupported }
+func (*kustomizeFS) Walk(string, filepath.WalkFunc) error { return errors.ErrUnsupported }
