@@ -102,3 +102,29 @@ func optional(args []string, fallback string) (value string, ok bool) {
 	}
 	return args[0], len(args) == 1
 }
+
+const releaseManifest = `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: %s, namespace: %s}
+spec:
+  interval: 1h
+  chart:
+    spec: {chart: ./chart, reconcileStrategy: Revision, sourceRef: {kind: GitRepository, name: repo}}
+`
+
+// release writes a HelmRelease of the folder "chart" in the GitRepository
+// "repo". Each further argument is a line of its spec, in which $NS is expanded.
+func (s *script) release(args []string) error {
+	if len(args) < 2 {
+		return errUsage
+	}
+	text := fmt.Sprintf(releaseManifest, args[1], s.namespace)
+	for _, line := range args[2:] {
+		text += "  " + strings.ReplaceAll(line, "$NS", s.namespace) + "\n"
+	}
+	file := s.MkAbs(args[0])
+	if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
+		return err
+	}
+	return os.WriteFile(file, []byte(text), 0o666)
+}

@@ -92,3 +92,9 @@ func (s *script) parseFilter(args []string) (Filter, error) {
 	}
 	return filter, nil
 }
+
+// settle waits until the reconciler has written the journal and the Events of
+// what went before. It is for the moment before a count or a silence.
+func (s *script) settle(args []string) error {
+	return Eventually(func() error { return s.quiet(append([]string{"1200ms"}, args...)) })
+}

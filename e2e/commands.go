@@ -15,6 +15,7 @@ var commands = map[string]struct {
 	"commit":    {(*script).commit, "[-C DIR] [-b BRANCH] [MESSAGE]"},
 	"gitserver": {(*script).gitServer, "down|up|delay DURATION [DIR]"},
 	"replace":   {(*script).replace, "FILE OLD NEW"},
+	"release":   {(*script).release, "FILE NAME [SPEC-LINE...]"},
 	"cptree":    {(*script).copyTree, "SRC DST"},
 
 	"bootstrap": {(*script).bootstrap, "[PATH]"},
@@ -31,6 +32,7 @@ var commands = map[string]struct {
 
 	"requests": {(*script).requests, "mark|max N|exactly N " + filterUsage},
 	"quiet":    {(*script).quiet, "DURATION " + filterUsage},
+	"settle":   {(*script).settle, filterUsage},
 }
 
 // scriptCommands adapts commands to testscript. "!" demands a [mismatch], so

@@ -27,6 +27,7 @@ type Reconciler struct {
 	dir        string
 	flags      []string
 	running    *process
+	killed     bool
 }
 
 // Reconciler returns a reconciler that is not started yet. If it is running
@@ -52,7 +53,8 @@ func (s *Sandbox) Reconciler(t testing.TB) *Reconciler {
 	return r
 }
 
-// Start runs the reconciler with an empty cache, and waits until it is ready.
+// Start runs the reconciler, and waits until it is ready. Its cache folder is
+// empty, except after a kill: a container that restarts keeps its own too.
 func (r *Reconciler) Start(flags ...string) error {
 	if r.running != nil {
 		return errors.New("the reconciler is running already")
@@ -61,10 +63,13 @@ func (r *Reconciler) Start(flags ...string) error {
 	if err != nil {
 		return err
 	}
-	cache, err := os.MkdirTemp(r.dir, "cache-")
-	if err != nil {
-		return err
+	cache := filepath.Join(r.dir, "cache")
+	if !r.killed {
+		if err := os.RemoveAll(cache); err != nil {
+			return err
+		}
 	}
+	r.killed = false
 	log, err := os.OpenFile(r.LogFile, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o666)
 	if err != nil {
 		return err
@@ -108,6 +113,7 @@ func (r *Reconciler) Kill() error {
 	p, err := r.take()
 	if err == nil {
 		_ = p.end(syscall.SIGKILL) // It can only end badly.
+		r.killed = true
 	}
 	return err
 }

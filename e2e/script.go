@@ -19,6 +19,9 @@ import (
 // ship, so scenarios that need them skip where it is missing.
 var corpusDir, _ = filepath.Abs("../../shared/corpus")
 
+// chartsDir holds the charts that several scenarios use.
+var chartsDir, _ = filepath.Abs("testdata/charts")
+
 // A script is one running scenario, as its commands see it.
 type script struct {
 	*testscript.TestScript
@@ -84,6 +87,7 @@ func (s *script) setUp(env *testscript.Env) error {
 		"REPO="+url,
 		"GIT="+s.sandbox.GitURL,
 		"CORPUS="+corpusDir,
+		"CHARTS="+chartsDir,
 		"METRICS=http://"+s.reconciler.Addr+"/metrics",
 		"KUBECONFIG="+kubeconfig,
 		"PATH="+binDir+string(os.PathListSeparator)+os.Getenv("PATH"),
