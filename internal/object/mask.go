@@ -22,7 +22,12 @@ type Secrets struct{ values map[string]bool }
 // Add remembers values, and each line of those that have several.
 func (s *Secrets) Add(values ...string) {
 	for _, value := range values {
-		for _, part := range append(strings.Split(value, "\n"), value) {
+		parts := append(strings.Split(value, "\n"), value)
+		// The newline that ends a file changes the value's base64, which Mask cannot derive from the trimmed text.
+		if trimmed := strings.TrimSpace(value); trimmed != value && len(trimmed) >= shortestSecret {
+			parts = append(parts, base64.StdEncoding.EncodeToString([]byte(value)))
+		}
+		for _, part := range parts {
 			if part = strings.TrimSpace(part); len(part) < shortestSecret {
 				continue
 			}
