@@ -6,6 +6,8 @@ import (
 
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/ext"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,6 +17,21 @@ import (
 
 // costLimit is what Kubernetes allows one validation rule.
 const costLimit = 1_000_000
+
+// textCost charges a call for the text that it makes. CEL's own charges by size
+// need a type-checked expression, and without them a string could double for nothing.
+type textCost struct{}
+
+func (textCost) CallCost(_, _ string, _ []ref.Val, result ref.Val) *uint64 {
+	const bytesPerUnit = 10 // as in CEL
+	switch text := result.(type) {
+	case types.String:
+		return new(uint64(1 + len(text)/bytesPerUnit))
+	case types.Bytes:
+		return new(uint64(1 + len(text)/bytesPerUnit))
+	}
+	return nil
+}
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(cel.OptionalTypes(), cel.CrossTypeNumericComparisons(true), cel.DefaultUTCTimeZone(true),
@@ -34,7 +51,7 @@ func Compile(text string) (*Expression, error) {
 	if issues.Err() != nil {
 		return nil, fmt.Errorf("not a CEL expression: %w", issues.Err())
 	}
-	program, err := env.Program(parsed, cel.CostLimit(costLimit))
+	program, err := env.Program(parsed, cel.CostLimit(costLimit), cel.CostTracking(textCost{}))
 	return &Expression{program}, err
 }
 
