@@ -50,7 +50,7 @@ func (v Value) content() (content any) {
 // NewBaseline notes the server's answer to a write of the manifest. At the
 // kept paths the write carried live values, so the answer says nothing there.
 func NewBaseline(manifest, answer *object.Object, manager string, kept []Path) Baseline {
-	return survey(manifest, answer, manager, func(path Path, _, _ any) bool {
+	return survey(manifest, answer, manager, kept, func(path Path, _, _ any) bool {
 		return !slices.ContainsFunc(kept, func(k Path) bool { return path.within(k, answer.Object) })
 	})
 }
@@ -63,8 +63,8 @@ func InferBaseline(manifest, live *object.Object, rules Rules) Baseline {
 		live = manifest
 	}
 	all := ownersOf(live)
-	installed := all.union(func(o owner) bool { return o.Manager == rules.Manager || o.Manager == HelmCLI })
-	return survey(manifest, live, rules.Manager, func(path Path, declared, got any) bool {
+	installed := all.union(rules.isInstaller)
+	return survey(manifest, live, rules.Manager, nil, func(path Path, declared, got any) bool {
 		author := all.author(path, rules.Manager).Manager
 		untouched := author == "" || author == HelmCLI
 		if untouched && got != nil && has(installed, path) {
@@ -75,10 +75,12 @@ func InferBaseline(manifest, live *object.Object, rules Rules) Baseline {
 }
 
 // survey lists the declared paths, and keeps each differing live value that accept takes.
-func survey(manifest, live *object.Object, manager string, accept func(path Path, declared, got any) bool) Baseline {
+func survey(manifest, live *object.Object, manager string, kept []Path, accept func(path Path, declared, got any) bool) Baseline {
 	all := ownersOf(live)
 	var baseline Baseline
-	fields := all.union(func(o owner) bool { return o.appliesAs(manager) })
+	owned := all.union(everyone)
+	entries, emptied := keptShape(owned, kept, manifest, live)
+	fields := all.union(func(o owner) bool { return o.appliesAs(manager) }).Difference(emptied)
 	visit := func(path Path, declared any, leaf bool) {
 		fields.Insert(fieldpath.Path(path))
 		got := path.get(live.Object)
@@ -87,9 +89,31 @@ func survey(manifest, live *object.Object, manager string, accept func(path Path
 			baseline.Answers = append(baseline.Answers, valueAt(path, got))
 		}
 	}
-	walkMap(nil, manifest.Object, all.union(everyone), visit)
+	walkMap(nil, manifest.Object, owned.Union(entries), visit)
 	baseline.Fields, _ = fields.ToJSON() // a set of paths always encodes
 	return baseline
+}
+
+// keptShape returns the list items and map entries that the kept paths name, and
+// the maps that they left empty. By its owners alone, a map or list that lost
+// its last entry would pass for atomic.
+func keptShape(owned *fieldpath.Set, kept []Path, manifest, live *object.Object) (entries, emptied *fieldpath.Set) {
+	entries, emptied = &fieldpath.Set{}, &fieldpath.Set{}
+	for _, path := range kept {
+		for i, step := range path {
+			if step.FieldName == nil {
+				entries.Insert(fieldpath.Path(path[:i+1]))
+			}
+		}
+		for _, leaf := range paths(owned.Leaves()) {
+			got := leaf.get(live.Object)
+			if (got == nil || isEmptyMap(got)) && len(leaf) < len(path) && path.within(leaf, manifest.Object) {
+				entries.Insert(fieldpath.Path(leaf.with(path[len(leaf)])))
+				emptied.Insert(fieldpath.Path(leaf))
+			}
+		}
+	}
+	return entries, emptied
 }
 
 var neverCompared = map[string]bool{
@@ -219,7 +243,7 @@ func (a Applied) WithHooked(live *object.Object, rules Rules) Baseline {
 	rules.Mode, a.Hooked = ModeEnabled, nil
 	baseline := a.Baseline
 	for _, change := range Judge(a, live, rules) {
-		if change.Edit != Deleted && (change.Action == Restore || change.Why == whyInjected) {
+		if change.Edit != Deleted && (change.Action == Restore || change.Why == whyInjected || change.Why == whyForeign) {
 			baseline.Hooked = append(baseline.Hooked, valueAt(change.Path, change.Live))
 		}
 	}

@@ -61,7 +61,7 @@ func showValue(value any, hidden bool, secrets *object.Secrets) string {
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	if hidden || encoder.Encode(value) != nil {
+	if hidden || encoder.Encode(maskStrings(value, secrets)) != nil {
 		return object.Masked
 	}
 	text := []rune(secrets.Mask(strings.TrimSpace(encoded.String())))
@@ -69,4 +69,25 @@ func showValue(value any, hidden bool, secrets *object.Secrets) string {
 		return string(text[:longestValue]) + "…"
 	}
 	return string(text)
+}
+
+// maskStrings masks a value before it is encoded, since JSON's escapes can disguise a secret.
+func maskStrings(value any, secrets *object.Secrets) any {
+	switch value := value.(type) {
+	case string:
+		return secrets.Mask(value)
+	case []any:
+		masked := make([]any, len(value))
+		for i, item := range value {
+			masked[i] = maskStrings(item, secrets)
+		}
+		return masked
+	case map[string]any:
+		masked := make(map[string]any, len(value))
+		for name, child := range value {
+			masked[name] = maskStrings(child, secrets)
+		}
+		return masked
+	}
+	return value
 }

@@ -15,6 +15,7 @@ const (
 	whyAutoscaled = "an autoscaler sets it"
 	whyRouted     = "Flagger routes this Service"
 	whyInjected   = "the CA bundle is injected"
+	whyForeign    = "a controller added the list item, and its own value is not known"
 )
 
 var (
@@ -80,7 +81,27 @@ func exempt(applied Applied, live *object.Object, all owners, rules Rules) exemp
 			add("an ignore rule covers it", rule.paths...)
 		}
 	}
+	add(whyForeign, inForeignItems(applied.Manifest, all, rules)...)
 	return found
+}
+
+// inForeignItems lists the fields that hands wrote in a controller's list items.
+// Such a field may have replaced one that the item cannot do without, as an
+// injected container's image, so removing it could fail every write to the object.
+func inForeignItems(manifest *object.Object, all owners, rules Rules) []Path {
+	controlled, owned := all.union(rules.isController), all.union(everyone)
+	byHand := all.union(func(o owner) bool { return rules.Hands.Has(o.Manager) })
+	return slices.DeleteFunc(paths(byHand.Difference(controlled)), func(path Path) bool {
+		foreign := false
+		for i, step := range path {
+			if item := path[:i+1]; step.FieldName == nil && item.get(manifest.Object) == nil {
+				if foreign = has(controlled, item); !foreign {
+					break
+				}
+			}
+		}
+		return !foreign || !below(owned, path).Empty()
+	})
 }
 
 func scaledToZero(live *object.Object) bool { return equal(replicasPath.get(live.Object), int64(0)) }

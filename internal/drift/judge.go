@@ -103,7 +103,8 @@ func (t *trial) equalButExempt(path Path, expected map[string]any) bool {
 // findAdded finds the fields that are live but not declared.
 func (t *trial) findAdded(claimed []Path) {
 	owned := t.owners.union(everyone)
-	controlled := t.owners.union(func(o owner) bool { return t.isController(o) })
+	controlled := t.owners.union(t.rules.isController)
+	installed := t.owners.union(t.rules.isInstaller)
 	for _, o := range t.owners {
 		fields := o.fields
 		switch {
@@ -112,7 +113,7 @@ func (t *trial) findAdded(claimed []Path) {
 			fields, o = fields.Difference(t.fields), owner{}
 		case t.rules.Hands.Has(o.Manager):
 			fields = fields.Difference(controlled)
-		case !t.isController(o):
+		case !t.rules.isController(o):
 			continue
 		}
 		for _, path := range paths(fields) {
@@ -123,13 +124,20 @@ func (t *trial) findAdded(claimed []Path) {
 				path.under(Fields("status")) || slices.ContainsFunc(claimed, path.under) {
 				continue
 			}
-			t.add(Change{Path: path, Edit: Added, Live: got}, o)
+			// A map that is declared empty is filled by defaults while it is ours. It leaves us only if it is atomic.
+			if declared := path.get(t.applied.Manifest.Object); !isEmptyMap(declared) {
+				t.add(Change{Path: path, Edit: Added, Live: got}, o)
+			} else if !has(installed, path) {
+				t.add(Change{Path: path, Edit: Changed, Applied: declared, Live: got}, o)
+			}
 		}
 	}
 }
 
-func (t *trial) isController(o owner) bool {
-	return o.Manager != t.rules.Manager && o.Manager != HelmCLI && !o.anonymous() && !t.rules.Hands.Has(o.Manager)
+func (r Rules) isInstaller(o owner) bool { return o.Manager == r.Manager || o.Manager == HelmCLI }
+
+func (r Rules) isController(o owner) bool {
+	return !r.isInstaller(o) && !o.anonymous() && !r.Hands.Has(o.Manager)
 }
 
 var scalableKinds = []string{"Deployment", "StatefulSet", "ReplicaSet"}
@@ -149,12 +157,14 @@ func (t *trial) findUnownedZero() {
 func (t *trial) add(change Change, author owner) {
 	change.By, change.At = author.Manager, author.time()
 	switch why := t.exempt.why(change.Path, t.live, t.applied.Manifest); {
-	case why != "":
+	case why != "" && why != whyForeign:
 		change.Action, change.Why = Tolerate, why
 	case change.Edit == Added && change.By != "" && !t.rules.Hands.Has(change.By):
 		change.Action, change.Why = Tolerate, "a controller added it"
 	case change.Edit == Added && t.rules.Manager == KustomizeManager && object.ApplyMerge.On(t.applied.Manifest, t.live):
 		change.Action, change.Why = Tolerate, "the object has ssa: Merge"
+	case why == whyForeign:
+		change.Action, change.Why = Report, why
 	default:
 		change = decide(change, t.applied, t.rules)
 	}

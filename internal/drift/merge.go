@@ -2,7 +2,7 @@ package drift
 
 import (
 	"fmt"
-	"slices"
+	"regexp"
 	"strings"
 
 	"holdfast/internal/object"
@@ -57,8 +57,7 @@ func dropNulls(node any, path, complaint string) (dropped bool) {
 	case map[string]any:
 		for name, child := range node {
 			at := strings.TrimPrefix(path+"."+name, ".")
-			named := func(end string) bool { return strings.Contains(complaint, at+end) }
-			if child == nil && slices.ContainsFunc([]string{":", " "}, named) {
+			if child == nil && names(complaint, at) {
 				delete(node, name)
 				dropped = true
 			}
@@ -70,4 +69,10 @@ func dropNulls(node any, path, complaint string) (dropped bool) {
 		}
 	}
 	return dropped
+}
+
+// names reports whether the complaint has the whole path, and not only one that ends like it.
+func names(complaint, path string) bool {
+	named, _ := regexp.MatchString(`(^|[\s\["])\.?`+regexp.QuoteMeta(path)+`[: ]`, complaint) // a quoted path compiles
+	return named
 }

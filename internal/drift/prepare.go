@@ -96,8 +96,12 @@ func prepare(manifest, live *object.Object, rules Rules, all owners, spared exem
 	write := Write{Body: manifest.DeepCopy()}
 	ours := all.union(func(o owner) bool { return o.Manager == rules.Manager })
 	for _, e := range spared {
-		// Git's value would undo the exempt change, and no value would reset a field that only we own.
-		if e.path.get(manifest.Object) != nil || touches(ours, e.path) || insideAtom(e.path, manifest, live, all) {
+		switch declared, owned := e.path.get(manifest.Object), touches(ours, e.path); {
+		case isEmptyMap(declared) && !owned && !insideAtom(e.path, manifest, live, all):
+			// Sending the live value would make it ours, and it would pass for a default.
+			write.keep(e.path, nil)
+		case declared != nil || owned || insideAtom(e.path, manifest, live, all):
+			// Git's value would undo the exempt change, and no value would reset a field that only we own.
 			write.keep(e.path, e.path.get(live.Object))
 		}
 	}
