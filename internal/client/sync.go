@@ -80,6 +80,9 @@ func (s *syncing) run(ctx context.Context) (Status, error) {
 		units := s.scope.units(w)
 		err := s.ask(ctx, w, units)
 		status, done := s.assess(w, units)
+		if done && s.catchUp(ctx, w, units) {
+			continue
+		}
 		s.report(ctx, w, units, done)
 		if ctx.Err() != nil {
 			return status, nil
@@ -97,6 +100,25 @@ func (s *syncing) run(ctx context.Context) (Status, error) {
 			}
 		}
 	}
+}
+
+// catchUp reads the Flux objects that the units have made and the watches have
+// yet to report, and says whether there were any. Watches keep no order between kinds.
+func (s *syncing) catchUp(ctx context.Context, w world, units []object.ID) (found bool) {
+	for _, unit := range units {
+		for _, id := range w.objects[unit].inventory() {
+			cache := s.view.caches[id.GroupKind()]
+			if cache == nil || w.objects[id] != nil || s.view.namespace != "" && id.Namespace != s.view.namespace {
+				continue
+			}
+			if live, err := s.api.Get(ctx, id, ""); err == nil && live != nil {
+				cache.Offer(live)
+				_, known := cache.Get(id)
+				found = found || known
+			}
+		}
+	}
+	return found
 }
 
 // sources lists what has to be fetched before a unit can be at the newest revision.

@@ -105,6 +105,7 @@ func certain(err error) bool {
 func (c *Cluster) Apply(ctx context.Context, unit object.ID, p plan.Plan, options Options) ([]Change, error) {
 	ctx, a := c.actFor(ctx, unit)
 	if err := a.intend(ctx, p, options); err != nil {
+		a.undrop(slices.Concat(p.Prune...))
 		return nil, err
 	}
 	var done changes
@@ -184,6 +185,7 @@ func (a actor) undrop(ids []object.ID) {
 	for _, id := range ids {
 		if len(a.records.Declarers(id)) == 0 {
 			a.records.Edit(a.unit, id, func(entry *record.Entry) { entry.Dropped = false })
+			a.lookAgain(id)
 		}
 	}
 }

@@ -169,7 +169,7 @@ func (p *putting) recreate(ctx context.Context, r request) (*object.Object, erro
 	}
 	// The server validates a create before it notices that the name is taken.
 	_, err = resource.Create(ctx, r.Body, metav1.CreateOptions{FieldManager: r.manager, DryRun: []string{metav1.DryRunAll}})
-	if apierrors.IsInvalid(err) && !strings.Contains(err.Error(), "already allocated") {
+	if err != nil && !onlyTheOldOneIsInTheWay(err) {
 		return nil, err
 	}
 	if p.options.dryRun {
@@ -184,6 +184,10 @@ func (p *putting) recreate(ctx context.Context, r request) (*object.Object, erro
 		return nil, err
 	}
 	return r.send(ctx, p.api)
+}
+
+func onlyTheOldOneIsInTheWay(err error) bool {
+	return apierrors.IsAlreadyExists(err) || strings.Contains(err.Error(), "already allocated") || strings.Contains(err.Error(), "exceeded quota")
 }
 
 // brief cuts from the server's complaint the whole structures that it prints,

@@ -43,7 +43,7 @@ func (p *pass) barrier(changeSeen time.Time) (result outcome, closed, held bool)
 	own := b.nodes[p.node.Source]
 	for _, id := range barrier.Sources {
 		// What cannot be fetched may hold the other half of the change.
-		if n := b.nodes[id]; own != nil && n != nil && n.verdict == failed && (n == own || n.Repository == own.Repository) {
+		if n := b.nodes[id]; own != nil && n != nil && (n.verdict == failed || n.verdict == stalled) && (n == own || n.Repository == own.Repository) {
 			b.subscribe(p, id, follows)
 			return wait(sourceNotReadyReason, fmt.Sprintf("held until %s can be fetched again: %s", id, n.message)), true, true
 		}
@@ -67,7 +67,7 @@ func (p *pass) awaitChecks(sources []object.ID, after time.Time) (why string) {
 // awaitAgreement says which source trails another of the same repository and ref. The caller holds the board's lock.
 func (p *pass) awaitAgreement(sources []object.ID) (why string) {
 	fetched := func(n *node) bool {
-		return n != nil && n.line != "" && n.snapshot != nil && !n.Suspended && n.verdict != failed
+		return n != nil && n.line != "" && n.snapshot != nil && !n.Suspended && n.verdict != failed && n.verdict != stalled
 	}
 	for _, id := range sources {
 		for _, otherID := range sources {

@@ -131,7 +131,7 @@ func (b *board) schedule(id object.ID) {
 	if n.timer != nil {
 		n.timer.Stop()
 	}
-	p := &pass{id: id, node: n, epoch: n.epoch, topics: map[object.ID]interest{}, woken: make(chan struct{}, 1), outdated: make(chan struct{})}
+	p := &pass{id: id, node: n, epoch: n.epoch, began: time.Now(), topics: map[object.ID]interest{}, woken: make(chan struct{}, 1), outdated: make(chan struct{})}
 	n.pass, n.again = p, false
 	b.running.Go(func() {
 		b.run(p)

@@ -99,7 +99,7 @@ func (p *pass) whyNotReady(id object.ID, readyExpr string) (string, error) {
 	case state.verdict == ready, state.verdict == unchanged && wasReady(dependency.(conditioned)):
 		return "", nil
 	}
-	return "is not ready: " + cmp.Or(state.message, readyOf(dependency.(conditioned)).Message, "it is suspended"), nil
+	return "is not ready: " + p.quote(cmp.Or(state.message, readyOf(dependency.(conditioned)).Message, "it is suspended")), nil
 }
 
 // statusTopic changes with every write to an object's status.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"holdfast/internal/cluster"
@@ -44,6 +45,7 @@ func (p *pass) unready(ids []object.ID, probes *probes) (list []cluster.Unready,
 func (p *pass) healthOfFlux(id object.ID) health.Status {
 	state, settled := p.look(id, follows)
 	obj, _, _, exists := p.kinds[id.GroupKind()].peek(id)
+	state.message = p.quote(state.message)
 	switch {
 	case !exists:
 		return health.Status{Reason: "not found"}
@@ -59,6 +61,15 @@ func (p *pass) healthOfFlux(id object.ID) health.Status {
 		return health.Status{State: health.Failed, Reason: state.message}
 	}
 	return health.Status{Reason: state.message}
+}
+
+// quote returns another unit's message, unless that is about this one: two
+// units that quoted each other would never come to rest.
+func (p *pass) quote(message string) string {
+	if strings.Contains(message, p.id.String()+":") || strings.Contains(message, p.id.String()+",") {
+		return "it waits for this one in turn"
+	}
+	return message
 }
 
 // probes watches the objects that a unit checks but does not manage, while it waits for them.

@@ -64,6 +64,13 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 	}
 	g := newReleasing(p, r)
 	g.readInputs()
+	if rival, taken := g.rival(); taken {
+		g.subscribe(follows, rival)
+		return fail(meta.ReconciliationFailedReason, fmt.Errorf("the Helm release %s belongs to %s; give one of the two another releaseName", g.job.Want.Target.Name, rival))
+	}
+	if r.GetUpgrade().Force || r.GetRollback().Force {
+		g.notice("upgrade.force and rollback.force replace nothing, as in Flux under server-side apply; to have an object recreated, annotate it with " + object.ForceEnabled.Key + ": enabled")
+	}
 	g.readRequests()
 	for range mostSteps {
 		got, err := g.observe()
@@ -90,6 +97,28 @@ func newReleasing(p *pass, r *helmv2.HelmRelease) *releasing {
 		Unit: p.id, Spec: r, User: policy.User, Want: release.WantOf(r), Secrets: &p.secrets,
 	}
 	return g
+}
+
+// rival returns the other HelmRelease that has the Helm release which this one names.
+func (g *releasing) rival() (object.ID, bool) {
+	target := g.job.Want.Target
+	if header, _ := g.records.Header(g.id); header.Release != nil && release.TargetIn(header.Release) == target {
+		return object.ID{}, false
+	}
+	for _, holder := range g.records.HoldersOf(target.StorageNamespace, target.Name) {
+		if _, exists := g.cluster.Policy(holder); exists && holder != g.id {
+			return holder, true
+		}
+	}
+	return object.ID{}, false
+}
+
+// hasHeir reports whether another HelmRelease names the same Helm release, as after a rename.
+func (g *releasing) hasHeir() bool {
+	return slices.ContainsFunc(g.helmReleases.cache.IDs(), func(id object.ID) bool {
+		other, exists := g.helmReleases.cache.Get(id)
+		return exists && id != g.id && other.DeletionTimestamp == nil && release.TargetOf(other) == g.job.Want.Target
+	})
 }
 
 func (g *releasing) readInputs() {
@@ -262,6 +291,9 @@ func tearDownHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 		return outcome{verdict: ready}
 	}
 	g := newReleasing(p, r)
+	if _, taken := g.rival(); taken || g.hasHeir() {
+		return outcome{verdict: ready}
+	}
 	got, err := g.observe()
 	if step := release.Next(g.job.Want, got); err == nil && step.Do == release.Yield {
 		result, _ := g.take(step, got)

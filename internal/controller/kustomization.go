@@ -49,6 +49,8 @@ type built struct {
 	// checking is the revision whose health is awaited, and since is from when.
 	checking string
 	since    time.Time
+	// awaiting is set from the start of that wait to its happy end.
+	awaiting bool
 	probes
 }
 
@@ -104,7 +106,7 @@ func (z kustomizing) sync(snapshot *source.Snapshot) outcome {
 		}
 	})
 	current := z.memory.applied && wasReady(z.k) && z.k.Status.LastAppliedRevision == revision
-	if current && z.request == "" {
+	if current && z.request == "" && !z.memory.awaiting {
 		return succeed(meta.ReconciliationSucceededReason, "Applied revision: %s", revision)
 	}
 	// Even a failed render may only be the work of a spec that the same commit changes.
@@ -126,7 +128,8 @@ func (z kustomizing) sync(snapshot *source.Snapshot) outcome {
 		z.cluster.Verify(z.ctx, z.id, cluster.Asked)
 		z.handled()
 	}
-	if result := z.awaitHealth(revision); result.verdict != ready {
+	result := z.awaitHealth(revision)
+	if z.memory.awaiting = result.verdict != ready; z.memory.awaiting {
 		return result
 	}
 	if latest := z.k.Status.History.Latest(); latest == nil || latest.Metadata["revision"] != revision {

@@ -128,6 +128,10 @@ func (p *pass) settle(result outcome, suspended bool) {
 			return
 		}
 		state.settled = p.epoch
+		if !p.id.IsUnit() && (result.verdict == failed || result.verdict == stalled) {
+			// A source that cannot even start a check must not keep anyone waiting for one.
+			state.checkedAt = p.began
+		}
 		if state.rendered != p.epoch {
 			// It did not get as far as a render.
 			state.rendered, state.Pending, state.Broken = p.epoch, nil, result.message

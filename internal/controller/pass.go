@@ -74,6 +74,7 @@ type pass struct {
 	id    object.ID
 	node  *node
 	epoch int
+	began time.Time
 	about corev1.ObjectReference
 	// request is a reconcile request that has not been carried out, or "".
 	request string

@@ -116,7 +116,7 @@ func (g *releasing) showReleased(step release.Step, got release.Observed) outcom
 	latest, _ := got.History.Latest()
 	deployed, status := got.Record.Deployed.Inputs, &g.r.Status
 	action := release.Upgrade
-	if latest.Version == 1 || latest.Snapshot.Action == helmv2.ReleaseActionInstall {
+	if latest.IsInstall() {
 		action = release.Install
 	}
 	result := succeed(successReasons[action], "Helm %s succeeded for release %s with chart %s", action, latest.Snapshot.FullReleaseName(), latest.Snapshot.VersionedChartName())

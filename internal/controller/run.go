@@ -49,6 +49,9 @@ func Run(ctx context.Context, api *watch.API, options Options) error {
 		if err != nil {
 			return err
 		}
+		if err := records.Tidy(leading); err != nil {
+			slog.Warn("cannot delete what is left of lost records", "error", err)
+		}
 		if err := options.Root.create(leading, api, options.Namespace); err != nil {
 			return err
 		}

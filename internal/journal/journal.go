@@ -66,6 +66,7 @@ const (
 	mostEntries  = 200
 	mostFields   = 20
 	mostFindings = 50
+	longestText  = 2000
 	mostBytes    = 256 << 10
 )
 
@@ -99,6 +100,7 @@ func (j Journal) Last() int64 {
 func (j *Journal) add(entries []Entry) {
 	for _, entry := range entries {
 		entry.Sequence, entry.Fields = j.Last()+1, entry.Fields[:min(len(entry.Fields), mostFields)]
+		entry.Message = fmt.Sprintf("%.*s", longestText, entry.Message)
 		j.Entries = append(j.Entries, entry)
 	}
 }
@@ -110,6 +112,7 @@ func (j Journal) configMap() (*corev1.ConfigMap, error) {
 	j.Findings = nil
 	for _, finding := range findings {
 		finding.Fields = finding.Fields[:min(len(finding.Fields), mostFields)]
+		finding.Error = fmt.Sprintf("%.*s", longestText, finding.Error)
 		j.Findings = append(j.Findings, finding)
 	}
 	for {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 
@@ -48,10 +49,18 @@ func Load(ctx context.Context, secrets typed.SecretInterface) (*Store, error) {
 		for name := range all {
 			if strings.HasPrefix(name, head.Name) {
 				r.stored = append(r.stored, name)
+				delete(all, name)
 			}
 		}
 	}
+	store.strays = slices.Collect(maps.Keys(all))
 	return store, nil
+}
+
+// Tidy deletes the Secrets that no record needs: what is left of a damaged one,
+// or of a first save that was cut short. Only the leader may call it, before its first save.
+func (s *Store) Tidy(ctx context.Context) error {
+	return s.keepOnly(ctx, &record{stored: s.strays}, nil)
 }
 
 // Save writes a unit's record if it has changed.

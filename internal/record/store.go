@@ -18,6 +18,8 @@ type Store struct {
 	records map[object.ID]*record
 	// holders lists the units that have an entry for an object; nearly always one.
 	holders map[object.ID][]object.ID
+	// strays are the Secrets that belonged to no readable record at the start.
+	strays []string
 }
 
 type record struct {
@@ -90,6 +92,19 @@ func (s *Store) Declarers(id object.ID) []object.ID {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return slices.DeleteFunc(slices.Clone(s.holders[id]), func(unit object.ID) bool { return s.records[unit].entries[id].Dropped })
+}
+
+// HoldersOf lists the units whose record is about the given Helm release.
+func (s *Store) HoldersOf(storageNamespace, release string) []object.ID {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var units []object.ID
+	for unit, r := range s.records {
+		if known := r.header.Release; known != nil && known.StorageNamespace == storageNamespace && known.Name == release {
+			units = append(units, unit)
+		}
+	}
+	return units
 }
 
 // EditHeader changes a unit's header. Edit gets a copy of the release that it may change.

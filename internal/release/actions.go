@@ -257,9 +257,8 @@ func (j *Job) test(ctx context.Context, version int) error {
 	_, cleanUp, err := test.Run(j.target.Name)
 	err = cmp.Or(err, cleanUp())
 	revision, _ := j.history.find(version)
-	install := version == 1 || revision.Snapshot.Action == helmv2.ReleaseActionInstall
 	if err != nil && !errors.Is(err, ErrSuperseded) && ctx.Err() == nil {
-		j.fail(version, install, true, err)
+		j.fail(version, revision.IsInstall(), true, err)
 	}
 	return errors.Join(err, j.Records.Save(ctx, j.Unit))
 }

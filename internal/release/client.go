@@ -8,6 +8,9 @@ import (
 	"slices"
 	"time"
 
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	"sigs.k8s.io/yaml"
+
 	"helm.sh/helm/v4/pkg/kube"
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -39,10 +42,16 @@ func (c client) Build(reader io.Reader, _ bool) (kube.ResourceList, error) {
 		return nil, err
 	}
 	parsed, err := render.ReleaseManifest(string(text))
+	// Helm builds each hook by itself, and tells one by the document and not by a List's items.
+	var head releaseutil.SimpleHead
+	source := ""
+	if yaml.Unmarshal(text, &head) == nil && head.Metadata != nil && head.Metadata.Annotations[helm.HookAnnotation] != "" {
+		source = helm.HookAnnotation
+	}
 	var list kube.ResourceList
 	for _, manifest := range parsed.Manifests {
 		list = append(list, &resource.Info{
-			Name: manifest.GetName(), Namespace: manifest.GetNamespace(), Object: manifest.Object, Client: c.reader(),
+			Name: manifest.GetName(), Namespace: manifest.GetNamespace(), Object: manifest.Object, Client: c.reader(), Source: source,
 			Mapping: &meta.RESTMapping{GroupVersionKind: manifest.GroupVersionKind(), Scope: meta.RESTScopeRoot},
 		})
 	}
@@ -65,18 +74,15 @@ func (c client) reader() resource.RESTClient {
 func hooksIn(list kube.ResourceList) []object.Manifest {
 	var hooks []object.Manifest
 	for _, info := range list {
-		if obj := info.Object.(*object.Object); obj.GetAnnotations()[helm.HookAnnotation] != "" {
-			hooks = append(hooks, object.Manifest{Object: obj})
+		if info.Source == helm.HookAnnotation {
+			hooks = append(hooks, object.Manifest{Object: info.Object.(*object.Object)})
 		}
-	}
-	if len(hooks) < len(list) {
-		return nil
 	}
 	return hooks
 }
 
 func (c client) Create(list kube.ResourceList, _ ...kube.ClientCreateOption) (*kube.Result, error) {
-	if hooks := hooksIn(list); hooks != nil {
+	if hooks := hooksIn(list); hooks != nil || len(list) == 0 {
 		return &kube.Result{}, c.createHooks(hooks)
 	}
 	return &kube.Result{}, c.writeObjects()
@@ -98,9 +104,9 @@ func (r *run) writeObjects() error {
 
 func (c client) Delete(list kube.ResourceList, _ metav1.DeletionPropagation) (*kube.Result, []error) {
 	var err error
-	if hooks := hooksIn(list); hooks != nil {
+	if hooks := hooksIn(list); hooks != nil || len(list) == 0 {
 		err = c.deleteHooks(hooks)
-	} else {
+	} else if uninstalling := c.propagation != ""; uninstalling {
 		err = c.deleteObjects()
 	}
 	if err != nil {

@@ -19,7 +19,7 @@ func (j *Job) crdPolicy(action Action) helmv2.CRDsPolicy {
 	switch {
 	case action == Upgrade:
 		return cmp.Or(j.Spec.GetUpgrade().CRDs, helmv2.Create)
-	case install.SkipCRDs: //nolint:staticcheck // deprecated, but still in repositories
+	case install.SkipCRDs:
 		return cmp.Or(install.CRDs, helmv2.Skip)
 	}
 	return cmp.Or(install.CRDs, helmv2.Create)

@@ -85,6 +85,11 @@ func (h History) lastGood(before int, ignoreTests bool) (Revision, bool) {
 	return h.last(func(r Revision) bool { return r.Version < before && r.worked() && (ignoreTests || r.Tests != Failed) })
 }
 
+// IsInstall reports whether an install made the revision, perhaps at a later attempt.
+func (r Revision) IsInstall() bool {
+	return r.Version == 1 || r.Snapshot != nil && r.Snapshot.Action == helmv2.ReleaseActionInstall
+}
+
 func (r Revision) worked() bool {
 	return !r.Broken && (r.Status == common.StatusDeployed || r.Status == common.StatusSuperseded)
 }

@@ -122,7 +122,7 @@ func fromDeployed(want Want, got Observed, latest Revision) Step {
 		return attempt(want, got, why)
 	case got.Record.Applied != latest.Version:
 		return Step{Do: Realign, Version: latest.Version, Why: "a later revision was deleted from Helm's storage"}
-	case !want.Test, latest.Tests == Passed, latest.Tests == Failed && want.strategy(latest.Version == 1).IgnoreTests:
+	case !want.Test, latest.Tests == Passed, latest.Tests == Failed && want.strategy(latest.IsInstall()).IgnoreTests:
 		return Step{Do: Nothing, Why: "up to date"}
 	}
 	if failure := want.failure(got); failure != nil {

@@ -132,11 +132,7 @@ func (j *Job) adopt(ctx context.Context, version int) error {
 	if err != nil {
 		return err
 	}
-	if status := j.Spec.Status.Inventory; status != nil {
-		for _, entry := range status.Entries {
-			j.Cluster.Recall(j.Unit, entry.ID, entry.Version)
-		}
-	}
+	j.recallAfter(version)
 	p, err := j.plan(stored, true)
 	if err != nil {
 		return err
@@ -156,6 +152,21 @@ func (j *Job) adopt(ctx context.Context, version int) error {
 		j.remember(version, revision.Inputs, "")
 	}
 	return nil
+}
+
+// recallAfter records what later revisions, which failed, may have left behind.
+// The inventory will not do: it also lists crds/, which must never be pruned.
+func (j *Job) recallAfter(version int) {
+	for _, revision := range j.history {
+		stored, err := j.storage.read(j.storage.key(revision.Version))
+		if revision.Version <= version || err != nil {
+			continue
+		}
+		left, _ := objectsOf(j.API, stored, true) // what cannot be read was never written
+		for _, manifest := range left.Manifests {
+			j.Cluster.Recall(j.Unit, manifest.ID().Inventory(), manifest.GroupVersionKind().Version)
+		}
+	}
 }
 
 // realign makes a stored revision the one that is healed, with no hook and no new revision.

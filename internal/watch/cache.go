@@ -46,7 +46,8 @@ func (c *Cache[T]) Follow(ctx context.Context, api *API, failed func(error)) {
 		Failed:  failed,
 		Listed: func(present object.Set, version string) {
 			for _, id := range c.IDs() {
-				if !present[id] {
+				// A kind that is not served may be back in a moment. Its objects go only when they are seen to.
+				if !present[id] && version != "" {
 					c.remove(id, version)
 				}
 			}

@@ -38,6 +38,8 @@ type Served struct {
 	Kinds map[schema.GroupKind][]Kind
 	// unknown holds the groups whose server did not answer.
 	unknown map[string]error
+	// retry drops a result that has such groups, once one of them has been asked for.
+	retry sync.Once
 }
 
 // catalog caches discovery until it is told that the kinds have changed.
@@ -119,6 +121,7 @@ func (c *catalog) Kind(kind schema.GroupKind, version string) (Kind, error) {
 		return versions[max(0, slices.IndexFunc(versions, func(k Kind) bool { return k.Version == version }))], nil
 	}
 	if cause := served.unknown[kind.Group]; cause != nil {
+		served.retry.Do(func() { time.AfterFunc(lastRetry, c.Rediscover) })
 		return Kind{}, fmt.Errorf("the server of the API group %s does not answer: %w", kind.Group, cause)
 	}
 	return Kind{}, fmt.Errorf("%w %s; install its CRD first, or correct the spelling", ErrNotServed, kind)
