@@ -99,3 +99,12 @@ func namesakes(metrics, pattern string) string {
 	samples := regexp.MustCompile("(?m)^" + metricName.FindString(pattern) + ".*")
 	return strings.Join(samples.FindAllString(metrics, 40), "\n")
 }
+
+// keep sets a variable to the output of the last program.
+func (s *script) keep(args []string) error {
+	if len(args) != 1 {
+		return errUsage
+	}
+	s.Setenv(args[0], strings.TrimSpace(s.ReadFile("stdout")))
+	return nil
+}

@@ -26,9 +26,13 @@ var commands = map[string]struct {
 	"revisions": {(*script).revisions, "[-n NAMESPACE] RELEASE [STATUS...]"},
 
 	"eventually": {(*script).eventually, "[-stdout REGEXP] PROGRAM [ARG...]"},
+	"keep":       {(*script).keep, "VAR"},
 	"exits":      {(*script).exits, "CODE PROGRAM [ARG...]"},
 	"reconciler": {(*script).control, "start [FLAG...]|stop|kill|restart"},
 	"metric":     {(*script).metric, "REGEXP"},
+
+	"webhook": {(*script).webhook, "stamp|deny|off"},
+	"rival":   {(*script).rival, "[-status] -times N|-for DURATION KIND/NAME PATCH, or wait"},
 
 	"requests": {(*script).requests, "mark|max N|exactly N " + filterUsage},
 	"quiet":    {(*script).quiet, "DURATION " + filterUsage},

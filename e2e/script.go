@@ -33,6 +33,7 @@ type script struct {
 	namespace  string
 	work       string
 	mark       *Mark
+	rivalry    chan error // the outcome of a rival in the background
 }
 
 type scriptKey struct{}
