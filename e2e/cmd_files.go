@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -122,9 +124,26 @@ func (s *script) release(args []string) error {
 	for _, line := range args[2:] {
 		text += "  " + strings.ReplaceAll(line, "$NS", s.namespace) + "\n"
 	}
-	file := s.MkAbs(args[0])
-	if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
+	return writeFile(s.MkAbs(args[0]), []byte(text))
+}
+
+// noise writes a file that cannot be compressed.
+func (s *script) noise(args []string) error {
+	if len(args) != 2 {
+		return errUsage
+	}
+	size, err := strconv.Atoi(args[1])
+	if err != nil {
+		return errUsage
+	}
+	content := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(content) // it never fails
+	return writeFile(s.MkAbs(args[0]), content)
+}
+
+func writeFile(name string, content []byte) error {
+	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return err
 	}
-	return os.WriteFile(file, []byte(text), 0o666)
+	return os.WriteFile(name, content, 0o666)
 }

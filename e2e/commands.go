@@ -14,8 +14,10 @@ var commands = map[string]struct {
 }{
 	"commit":    {(*script).commit, "[-C DIR] [-b BRANCH] [MESSAGE]"},
 	"gitserver": {(*script).gitServer, "down|up|delay DURATION [DIR]"},
+	"host":      {(*script).controlHost, "down|up|delay DURATION|throttle SECONDS|login USER PASSWORD"},
 	"replace":   {(*script).replace, "FILE OLD NEW"},
 	"release":   {(*script).release, "FILE NAME [SPEC-LINE...]"},
+	"noise":     {(*script).noise, "FILE BYTES"},
 	"cptree":    {(*script).copyTree, "SRC DST"},
 
 	"bootstrap": {(*script).bootstrap, "[PATH]"},
@@ -23,6 +25,7 @@ var commands = map[string]struct {
 	"await":     {(*script).await, "[-n NAMESPACE] KIND/NAME exists|gone|.JSON.PATH VALUE|TYPE[=STATUS] [REGEXP]"},
 	"check":     {(*script).check, "[-n NAMESPACE] KIND/NAME exists|gone|.JSON.PATH VALUE|TYPE[=STATUS] [REGEXP]"},
 	"capture":   {(*script).capture, "VAR [-n NAMESPACE] KIND/NAME .JSON.PATH"},
+	"forge":     {(*script).forge, "RELEASE STATUS [OLD NEW]"},
 	"revisions": {(*script).revisions, "[-n NAMESPACE] RELEASE [STATUS...]"},
 
 	"eventually": {(*script).eventually, "[-stdout REGEXP] PROGRAM [ARG...]"},

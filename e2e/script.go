@@ -32,6 +32,7 @@ type script struct {
 	alone      bool // the reconciler is this script's own
 	namespace  string
 	work       string
+	host       *Host
 	mark       *Mark
 	rivalry    chan error // the outcome of a rival in the background
 }
@@ -53,7 +54,7 @@ func RunScripts(t *testing.T, dir string, shared *Reconciler) {
 			if s.alone {
 				sandbox.Reset(t)
 			}
-			s.namespace = sandbox.Namespace(t)
+			s.namespace, s.host = sandbox.Namespace(t), NewHost(t, filepath.Join(env.WorkDir, "www"))
 			if s.alone {
 				s.reconciler = sandbox.Reconciler(t)
 			}
@@ -74,7 +75,7 @@ func condition(name string) (bool, error) {
 func (s *script) setUp(env *testscript.Env) error {
 	// The files are expanded first, while they are all that there is.
 	url := s.sandbox.GitURL + "/" + s.namespace
-	if err := expandFiles(s.work, map[string]string{"$NS": s.namespace, "$REPO": url}); err != nil {
+	if err := expandFiles(s.work, map[string]string{"$NS": s.namespace, "$REPO": url, "$HOST": s.host.Addr}); err != nil {
 		return err
 	}
 	if _, err := s.repo("repo"); err != nil {
@@ -86,6 +87,7 @@ func (s *script) setUp(env *testscript.Env) error {
 	env.Vars = append(env.Vars,
 		"NS="+s.namespace,
 		"REPO="+url,
+		"HOST="+s.host.Addr,
 		"GIT="+s.sandbox.GitURL,
 		"CORPUS="+corpusDir,
 		"CHARTS="+chartsDir,

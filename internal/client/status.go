@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -111,9 +112,11 @@ func (w world) unit(id object.ID) Unit {
 	if history := r.Status.History; id.Is(object.HelmRelease) && unit.State == Live && len(history) > 0 {
 		unit.Detail = fmt.Sprintf("chart %s, Helm revision %d", history[0].ChartVersion, history[0].Version)
 	}
-	if chain := w.chain(id); len(chain) > 1 && r.condition(meta.ReadyCondition).Status == metav1.ConditionTrue && unit.State != Paused &&
+	if chain := w.chain(id); len(chain) > 0 && id.Is(object.HelmRelease) && r.condition(meta.ReadyCondition).Status == metav1.ConditionTrue && unit.State != Paused &&
 		r.condition(journal.OutdatedCondition).Status != metav1.ConditionTrue {
-		unit.Revision = w.objects[chain[0]].Status.ObservedSourceArtifactRevision
+		if from := w.objects[chain[0]]; from != nil {
+			unit.Revision = cmp.Or(from.Status.ObservedSourceArtifactRevision, from.Status.Artifact.Revision)
+		}
 	}
 	if unit.State == Live {
 		w.doubt(&unit)
@@ -168,4 +171,9 @@ func (r *resource) state() (State, string) {
 }
 
 // Short gives a revision as people say it.
-func Short(revision string) string { return fmt.Sprintf("%.7s", cmp.Or(source.Hash(revision), "-")) }
+func Short(revision string) string {
+	if !strings.Contains(revision, ":") {
+		return cmp.Or(revision, "-")
+	}
+	return fmt.Sprintf("%.7s", source.Hash(revision))
+}

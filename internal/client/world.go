@@ -8,6 +8,8 @@ import (
 	"slices"
 	"sync"
 
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
 	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
@@ -18,13 +20,14 @@ import (
 	"holdfast/internal/watch"
 )
 
-var fluxKinds = []schema.GroupKind{object.Kustomization, object.HelmRelease, object.GitRepository, object.HelmChart}
+var fluxKinds = []schema.GroupKind{object.Kustomization, object.HelmRelease, object.GitRepository, object.OCIRepository, object.HelmRepository, object.HelmChart}
 
 // resource is what a client needs of a Flux object of any kind.
 type resource struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		Suspend    bool                               `json:"suspend"`
+		Type       string                             `json:"type"`
 		SourceRef  meta.NamespacedObjectKindReference `json:"sourceRef"`
 		ChartRef   meta.NamespacedObjectKindReference `json:"chartRef"`
 		ValuesFrom []meta.ValuesReference             `json:"valuesFrom"`
@@ -112,6 +115,10 @@ func (w world) chain(id object.ID) []object.ID {
 		return nil
 	}
 	next := object.NewID(object.SourceKind(reference.Kind), cmp.Or(reference.Namespace, id.Namespace), reference.Name)
+	if from := w.objects[next]; from != nil && from.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
+		// It has no status, and its charts do the polling.
+		return nil
+	}
 	if !next.Is(object.HelmChart) || id.Is(object.HelmChart) {
 		return []object.ID{next}
 	}

@@ -214,6 +214,7 @@ func (b *board) respecified(id object.ID) {
 	defer b.mu.Unlock()
 	b.outdate(id)
 	b.announce(id, reads|follows)
+	b.announce(anyOf(id.GroupKind()), follows)
 }
 
 // publish changes what others see of the pass's object, and wakes those who care.

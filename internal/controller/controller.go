@@ -19,6 +19,7 @@ import (
 	"holdfast/internal/object"
 	"holdfast/internal/record"
 	"holdfast/internal/release"
+	"holdfast/internal/source"
 	"holdfast/internal/watch"
 )
 
@@ -28,6 +29,7 @@ type reconciler struct {
 	api      *watch.API
 	records  *record.Store
 	cluster  *cluster.Cluster
+	fetcher  *source.Fetcher
 	journals *journal.Writer
 	notifier *notify.Notifier
 	metrics  *metrics
@@ -37,24 +39,26 @@ type reconciler struct {
 	// policing keeps an older spec's policy from overwriting a newer one's.
 	policing sync.Mutex
 
-	kinds           map[schema.GroupKind]anyKind
-	gitRepositories *kind[*sourcev1.GitRepository]
-	helmCharts      *kind[*sourcev1.HelmChart]
-	kustomizations  *kind[*kustomizev1.Kustomization]
-	helmReleases    *kind[*helmv2.HelmRelease]
+	kinds            map[schema.GroupKind]anyKind
+	helmRepositories *kind[*sourcev1.HelmRepository]
+	helmCharts       *kind[*sourcev1.HelmChart]
+	kustomizations   *kind[*kustomizev1.Kustomization]
+	helmReleases     *kind[*helmv2.HelmRelease]
 }
 
 const workers = 16
 
 func newReconciler(ctx context.Context, api *watch.API, records *record.Store, metrics *metrics, options Options) *reconciler {
 	r := &reconciler{
-		options: options, api: api, records: records, metrics: metrics,
+		options: options, api: api, records: records, metrics: metrics, fetcher: &source.Fetcher{CacheDir: options.CacheDir},
 		journals: journal.NewWriter(api.Core), notifier: notify.New(api.Core),
 		workers: make(chan struct{}, workers), kinds: map[schema.GroupKind]anyKind{},
 	}
 	r.board = newBoard(records, func(p *pass) { r.kinds[p.id.GroupKind()].run(p.begin(ctx, r)) })
 	r.cluster = cluster.New(ctx, api, records, observer{r})
-	r.gitRepositories = register(r, gitRepositoryKind())
+	register(r, gitRepositoryKind())
+	register(r, ociRepositoryKind())
+	r.helmRepositories = register(r, helmRepositoryKind())
 	r.helmCharts = register(r, helmChartKind())
 	r.kustomizations = register(r, kustomizationKind())
 	r.helmReleases = register(r, helmReleaseKind())
@@ -89,6 +93,9 @@ func (r *reconciler) start(ctx context.Context) {
 	r.board.open()
 	context.AfterFunc(ctx, r.board.close)
 }
+
+// anyOf changes whenever an object of a Flux kind is made, changed or deleted.
+func anyOf(kind schema.GroupKind) object.ID { return object.NewID(kind, "", "*") }
 
 // kindsTopic changes whenever the cluster gains or loses a kind.
 var kindsTopic = object.ID{Kind: "kinds"}

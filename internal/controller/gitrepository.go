@@ -47,9 +47,9 @@ func gitRemote(p *pass, g *sourcev1.GitRepository) remote {
 		interval: g.Spec.Interval, timeout: g.Spec.Timeout, failureReason: sourcev1.GitOperationFailedReason, artifact: &g.Status.Artifact,
 		fetch: func(ctx context.Context, have *source.Snapshot, pin string) (*source.Snapshot, error) {
 			if pin != "" {
-				return git.Pinned(pin).Fetch(ctx, p.options.CacheDir, have)
+				return git.Pinned(pin).Fetch(ctx, p.fetcher, have)
 			}
-			return git.Fetch(ctx, p.options.CacheDir, have)
+			return git.Fetch(ctx, p.fetcher, have)
 		},
 	}
 }

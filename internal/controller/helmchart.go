@@ -1,9 +1,13 @@
 package controller
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"strconv"
+	"strings"
 
+	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -36,6 +40,13 @@ type packaged struct {
 
 func (*packaged) release() {}
 
+const (
+	chartBuildReason = "ChartPackageError"
+	chartPullReason  = "ChartPullError"
+	// contentKey is where an artifact's metadata has the digest of a chart's content, whatever its version.
+	contentKey = "holdfast.dev/content"
+)
+
 func reconcileHelmChart(p *pass, c *sourcev1.HelmChart) outcome {
 	chart, result := buildChart(p, c)
 	if result.verdict == waiting {
@@ -44,25 +55,43 @@ func reconcileHelmChart(p *pass, c *sourcev1.HelmChart) outcome {
 	// A chart that cannot be built is not replaced by the last one that could.
 	p.publish(func(state *published) { state.chart = chart })
 	if chart == nil {
-		if wasReady(c) && result.reason != chartBuildReason && p.lastRevision(sourceOfChart(c)) == c.Status.ObservedSourceArtifactRevision {
+		if from := sourceOfChart(c); wasReady(c) && result.reason == meta.ArtifactFailedReason && p.lastRevision(from) == c.Status.ObservedSourceArtifactRevision {
 			return outcome{verdict: unchanged, message: result.message}
 		}
 		return result
 	}
-	result = succeed(sourcev1.ChartPackageSucceededReason, "packaged '%s' chart with version '%s'", chart.Name, chart.Version)
-	setArtifact(p.id, &c.Status.Artifact, chart.Version, chart.Digest, chart.Size(), nil)
+	result.verdict, result.reason = ready, sourcev1.ChartPackageSucceededReason
+	result.message = fmt.Sprintf("packaged '%s' chart with version '%s'", chart.Name, chart.Version)
+	if c.Spec.SourceRef.Kind == sourcev1.HelmRepositoryKind && len(c.Spec.ValuesFiles) == 0 {
+		result.reason, result.message = sourcev1.ChartPullSucceededReason, strings.Replace(result.message, "packaged", "pulled", 1)
+	}
+	if err := p.showChart(c, chart); err != nil {
+		return fail(chartBuildReason, err)
+	}
 	setCondition(c, sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, result.reason, result.message)
 	c.Status.ObservedChartName, c.Status.ObservedValuesFiles = chart.Name, c.Spec.ValuesFiles
 	return result
 }
 
-const chartBuildReason = "ChartPackageError"
+func (p *pass) showChart(c *sourcev1.HelmChart, chart *render.Chart) error {
+	artifact := &source.Snapshot{Revision: chart.Version, Metadata: map[string]string{contentKey: chart.Digest}}
+	if known := c.Status.Artifact; known != nil && known.Revision == chart.Version && known.Metadata[contentKey] == chart.Digest && known.Size != nil {
+		artifact.Digest, artifact.Size = known.Digest, *known.Size
+	} else {
+		files, err := chart.Package()
+		if err != nil {
+			return err
+		}
+		if artifact.Digest, artifact.Size, err = source.Measure(files); err != nil {
+			return err
+		}
+	}
+	p.setArtifact(&c.Status.Artifact, artifact)
+	return nil
+}
 
 func buildChart(p *pass, c *sourcev1.HelmChart) (*render.Chart, outcome) {
-	if result, refused := refuse(map[string]bool{"spec.verify": c.Spec.Verify != nil}); refused {
-		return nil, result
-	}
-	snapshot, result := p.content(sourceOfChart(c))
+	snapshot, result := chartFiles(p, c)
 	if snapshot == nil {
 		return nil, result
 	}
@@ -70,9 +99,11 @@ func buildChart(p *pass, c *sourcev1.HelmChart) (*render.Chart, outcome) {
 	if memory.chart == nil || memory.generation != c.Generation || !memory.chart.Reads.Same(snapshot) {
 		p.work()
 		memory.chart = nil
-		chart, err := render.LoadChart(snapshot, c.Spec.Chart, render.ChartOptions{
-			ValuesFiles: c.Spec.ValuesFiles, IgnoreMissingValuesFiles: c.Spec.IgnoreMissingValuesFiles,
-		})
+		path, options := c.Spec.Chart, render.ChartOptions{ValuesFiles: c.Spec.ValuesFiles, IgnoreMissingValuesFiles: c.Spec.IgnoreMissingValuesFiles, Fetch: p.fetchDependency}
+		if c.Spec.SourceRef.Kind == sourcev1.HelmRepositoryKind {
+			path, options.Unpacked = ".", true
+		}
+		chart, err := render.LoadChart(snapshot, path, options)
 		if err == nil {
 			chart, err = stamp(chart, c, snapshot.Revision)
 		}
@@ -81,21 +112,55 @@ func buildChart(p *pass, c *sourcev1.HelmChart) (*render.Chart, outcome) {
 		}
 		memory.chart, memory.generation = chart, c.Generation
 	}
-	c.Status.ObservedSourceArtifactRevision = snapshot.Revision
-	return memory.chart, outcome{}
+	return memory.chart, result
+}
+
+// chartFiles returns the snapshot that holds the chart, and when to look for a newer one.
+func chartFiles(p *pass, c *sourcev1.HelmChart) (*source.Snapshot, outcome) {
+	id := sourceOfChart(c)
+	p.subscribe(reads, id)
+	repository, isRepository := p.helmRepositories.cache.Get(id)
+	inRegistry := isRepository && repository.Spec.Type == sourcev1.HelmRepositoryTypeOCI
+	if result, refused := refuse(map[string]bool{"spec.verify": c.Spec.Verify != nil}); refused {
+		return nil, result
+	}
+	var index *source.Snapshot
+	if !inRegistry {
+		var result outcome
+		if index, result = p.content(id); index == nil {
+			return nil, result
+		}
+		if c.Status.ObservedSourceArtifactRevision = index.Revision; !isRepository {
+			return index, result
+		}
+	}
+	return pullChart(p, c, repository, index)
+}
+
+// pullChart fetches a chart from a Helm repository. Index is nil for one in a registry.
+func pullChart(p *pass, c *sourcev1.HelmChart, h *sourcev1.HelmRepository, index *source.Snapshot) (*source.Snapshot, outcome) {
+	repository, from := p.openRepository(h)
+	from.identity, from.failureReason = identityOf(h.Spec.URL, c.Spec.Chart, c.Spec.Version), chartPullReason
+	from.fetch = func(ctx context.Context, have *source.Snapshot, _ string) (*source.Snapshot, error) {
+		return repository.FetchChart(ctx, p.fetcher, index, c.Spec.Chart, c.Spec.Version, have)
+	}
+	if index == nil {
+		from.interval = c.Spec.Interval
+	}
+	return p.fetch(c, from)
 }
 
 // stamp marks the version as Flux does. Content that has a version keeps it, so
 // that a commit elsewhere in the repository is no new chart.
 func stamp(chart *render.Chart, c *sourcev1.HelmChart, revision string) (*render.Chart, error) {
 	var build []string
-	if c.Spec.ReconcileStrategy == sourcev1.ReconcileStrategyRevision {
+	if c.Spec.ReconcileStrategy == sourcev1.ReconcileStrategyRevision && c.Spec.SourceRef.Kind != sourcev1.HelmRepositoryKind {
 		build = append(build, fmt.Sprintf("%.12s", source.Hash(revision)))
 	}
 	if len(c.Spec.ValuesFiles) > 0 {
 		build = append(build, strconv.FormatInt(c.Generation, 10))
 	}
-	if known := c.Status.Artifact; known != nil && known.Digest == chart.Digest && c.Status.ObservedGeneration == c.Generation {
+	if known := c.Status.Artifact; known != nil && known.Metadata[contentKey] == chart.Digest && c.Status.ObservedGeneration == c.Generation {
 		chart.Version = known.Revision
 		return chart, nil
 	}
@@ -107,11 +172,13 @@ func stamp(chart *render.Chart, c *sourcev1.HelmChart, revision string) (*render
 
 // holdHelmChart gives a suspended HelmChart its content back after a restart, if the source still has it.
 func holdHelmChart(p *pass, c *sourcev1.HelmChart) {
-	if state, _ := p.look(p.id, 0); state.chart != nil || c.Status.Artifact == nil {
+	known := c.Status.Artifact
+	if state, _ := p.look(p.id, 0); state.chart != nil || known == nil {
 		return
 	}
-	if chart, _ := buildChart(p, c); chart != nil && chart.Digest == c.Status.Artifact.Digest {
-		chart.Version = c.Status.Artifact.Revision
+	c.Spec.Version, _, _ = strings.Cut(cmp.Or(known.Revision, c.Spec.Version), "+")
+	if chart, _ := buildChart(p, c); chart != nil && chart.Digest == known.Metadata[contentKey] {
+		chart.Version = known.Revision
 		p.publish(func(state *published) { state.chart = chart })
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"holdfast/internal/object"
 	"holdfast/internal/record"
 	"holdfast/internal/release"
+	"holdfast/internal/render"
+	"holdfast/internal/source"
 )
 
 func helmReleaseKind() *kind[*helmv2.HelmRelease] {
@@ -40,6 +42,9 @@ type released struct {
 	seenAt time.Time
 	// forced is the last request whose force, reset or reinstall was carried out.
 	forced string
+	// chart is that of a chartRef, and unpacked is what it was read from.
+	chart    *render.Chart
+	unpacked *source.Snapshot
 }
 
 func (*released) release() {}

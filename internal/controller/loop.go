@@ -143,14 +143,16 @@ func (p *pass) settle(result outcome, suspended bool) {
 
 func (k *kind[T]) finishStatus(p *pass, obj T, status *statusWriter[T], result outcome, pause *object.Pause) {
 	before := readyOf(obj)
-	applyOutcome(obj, k.common(obj), result)
+	if !result.silent {
+		applyOutcome(obj, k.common(obj), result)
+	}
 	if (result.verdict == failed || result.verdict == stalled) && before.Message != readyOf(obj).Message {
 		p.tell(result.reason, journal.Entry{Kind: journal.Failure, Message: result.message})
 	}
 	if p.id.IsUnit() {
 		p.showFindings(obj, pause)
 	}
-	if handled := k.common(obj).handledRequest; *handled != p.node.memory.handled {
+	if handled := k.common(obj).handledRequest; *handled != p.node.memory.handled && !result.silent {
 		// Whoever asked reads the journal as soon as the answer is there.
 		p.journals.Flush(p.ctx, p.id)
 		*handled = p.node.memory.handled

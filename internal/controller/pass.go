@@ -37,6 +37,8 @@ type outcome struct {
 	after time.Duration
 	// waitsFor lists the units that have to move first.
 	waitsFor []object.ID
+	// silent is set for an object that has no status.
+	silent bool
 }
 
 func succeed(reason, format string, args ...any) outcome {
@@ -63,6 +65,9 @@ type memory struct {
 	failures     int
 	waitingSince time.Time
 	notices      map[string]bool
+	inputs       inputs
+	// identity is that of a source's snapshot; see [remote].
+	identity string
 	// kept belongs to the object's kind.
 	kept interface{ release() }
 }

@@ -4,18 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"holdfast/internal/object"
 	"holdfast/internal/record"
 	"holdfast/internal/release"
 	"holdfast/internal/render"
+	"holdfast/internal/source"
 )
 
 // releaseInputs is what a Helm revision would be made of now.
@@ -61,8 +61,7 @@ func (p *pass) findChart(r *helmv2.HelmRelease, into *releaseInputs) ([]object.I
 		return nil, fail(meta.ArtifactFailedReason, err)
 	}
 	if !id.Is(object.HelmChart) {
-		result, _ := refuse(map[string]bool{"spec.chartRef.kind: " + id.Kind: true})
-		return nil, result
+		return []object.ID{id}, p.unpackChart(id, into)
 	}
 	p.subscribe(reads, id)
 	chart, exists := p.helmCharts.cache.Get(id)
@@ -71,6 +70,11 @@ func (p *pass) findChart(r *helmv2.HelmRelease, into *releaseInputs) ([]object.I
 	}
 	// A new commit outdates the release at once, before the HelmChart has been rebuilt from it.
 	chain := []object.ID{id, sourceOfChart(chart)}
+	p.subscribe(reads, chain[1])
+	if h, exists := p.helmRepositories.cache.Get(chain[1]); exists && h.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
+		// In a registry, it is the HelmChart that polls.
+		slices.Reverse(chain)
+	}
 	from, _ := p.look(chain[1], reads)
 	state, settled := p.look(id, reads)
 	switch {
@@ -91,6 +95,30 @@ func (p *pass) findChart(r *helmv2.HelmRelease, into *releaseInputs) ([]object.I
 		into.commit = from.snapshot.Revision
 	}
 	return chain, outcome{}
+}
+
+// unpackChart fills in the chart from a source whose whole artifact it is.
+func (p *pass) unpackChart(id object.ID, into *releaseInputs) outcome {
+	snapshot, result := p.content(id)
+	if snapshot == nil {
+		if result.verdict == failed && p.lastRevision(id) != "" {
+			result.verdict = unchanged
+		}
+		return result
+	}
+	memory := recall[released](p)
+	if memory.unpacked != snapshot {
+		chart, err := render.LoadChart(snapshot, ".", render.ChartOptions{Unpacked: true})
+		if err == nil && strings.Contains(snapshot.Revision, ":") {
+			chart, err = chart.WithBuild(fmt.Sprintf("%.12s", source.Hash(snapshot.Revision)))
+		}
+		if err != nil {
+			return fail(meta.ArtifactFailedReason, fmt.Errorf("%s: %w", id, err))
+		}
+		memory.unpacked, memory.chart = snapshot, chart
+	}
+	into.chart, into.byContent, into.commit = memory.chart, true, snapshot.Revision
+	return outcome{}
 }
 
 // chartObject returns the object that holds the chart, and writes it if it comes from a template.
@@ -141,29 +169,4 @@ func (p *pass) readValues(r *helmv2.HelmRelease) (map[string]any, error) {
 		inline = r.Spec.Values.Raw
 	}
 	return render.Values(sources, inline, &p.secrets)
-}
-
-// readData returns the content of a Secret or a ConfigMap, or nil if there is none.
-func (p *pass) readData(id object.ID) (map[string][]byte, error) {
-	data := map[string][]byte{}
-	var err error
-	if id.Is(object.Secret) {
-		secret, getErr := p.api.Core.Secrets(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
-		if err = getErr; err == nil && secret.Data != nil {
-			data = secret.Data
-		}
-	} else {
-		configMap, getErr := p.api.Core.ConfigMaps(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
-		if err = getErr; err == nil {
-			for key, text := range configMap.Data {
-				data[key] = []byte(text)
-			}
-		}
-	}
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("read %s: %w", id, err)
-	}
-	return data, nil
 }

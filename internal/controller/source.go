@@ -3,9 +3,9 @@ package controller
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -21,79 +21,125 @@ const sourceManager = "source-controller"
 
 // remote is what one kind of source adds to polling.
 type remote struct {
-	// identity differs whenever an earlier snapshot would be of something else.
+	// identity differs whenever an earlier snapshot would be of something else, or was checked by other keys.
 	identity string
+	// unsupported is as [refuse] takes it, and err says why no fetch can be tried.
+	unsupported map[string]bool
+	err         error
 	// repository and line are as source.Git has them, or "" where sources do not move together.
 	repository, line string
 	interval         metav1.Duration
 	timeout          *metav1.Duration
 	failureReason    string
+	verified         bool
 	artifact         **meta.Artifact
 	// fetch returns have if that is still current. With a pin, it fetches that revision and no other.
 	fetch func(ctx context.Context, have *source.Snapshot, pin string) (*source.Snapshot, error)
 }
 
-// polled is what a source remembers.
-type polled struct{ identity string }
+// errMovedOn is the answer to a pin from a source that keeps no history.
+var errMovedOn = errors.New("the source no longer has it")
 
-func (*polled) release() {}
+func (r remote) patience() time.Duration {
+	return cmp.Or(r.timeout, &metav1.Duration{Duration: time.Minute}).Duration
+}
 
-// poll checks a source, and publishes what it finds.
+func identityOf(parts ...any) string {
+	text, _ := json.Marshal(parts) // API types always encode
+	return object.Digest(text)
+}
+
+// poll checks a source, and shows what it finds in the status.
 func (p *pass) poll(obj conditioned, from remote) outcome {
-	if conditionOf(obj, meta.ReadyCondition).ObservedGeneration != obj.GetGeneration() {
+	snapshot, result := p.fetch(obj, from)
+	if snapshot == nil {
+		return result
+	}
+	result.verdict, result.reason, result.message = ready, meta.SucceededReason, fmt.Sprintf("stored artifact for revision '%s'", snapshot.Revision)
+	if p.setArtifact(from.artifact, snapshot) {
+		p.tell("NewArtifact", journal.Entry{Kind: journal.Commit, Revision: snapshot.Revision, Message: result.message})
+	}
+	setCondition(obj, sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, result.reason, result.message)
+	return result
+}
+
+// fetch returns the newest snapshot and when to look again, or else why there is none.
+func (p *pass) fetch(obj conditioned, from remote) (*source.Snapshot, outcome) {
+	if result, refused := refuse(from.unsupported); refused {
+		return nil, result
+	}
+	if readyOf(obj).ObservedGeneration != obj.GetGeneration() {
 		p.report("fetching")
 	}
 	snapshot, err := p.check(from, "")
 	switch {
 	case p.isOutdated():
-		return wait(meta.ProgressingReason, "the spec has just changed")
-	case errors.Is(err, source.ErrURL):
-		setCondition(obj, sourcev1.FetchFailedCondition, metav1.ConditionTrue, sourcev1.URLInvalidReason, err.Error())
-		return stall(sourcev1.URLInvalidReason, err)
+		return nil, wait(meta.ProgressingReason, "the spec has just changed")
 	case err != nil:
-		reason := from.failureReason
-		if errors.Is(err, source.ErrAccess) {
-			reason = sourcev1.AuthenticationFailedReason
-		}
-		setCondition(obj, sourcev1.FetchFailedCondition, metav1.ConditionTrue, reason, p.mask(err.Error()))
-		return fail(reason, err)
-	}
-	result := succeed(meta.SucceededReason, "stored artifact for revision '%s'", snapshot.Revision)
-	if setArtifact(p.id, from.artifact, snapshot.Revision, snapshot.Digest, snapshot.Size, snapshot.Metadata) {
-		p.tell("NewArtifact", journal.Entry{Kind: journal.Commit, Message: result.message})
+		return nil, p.fetchFailed(obj, from, err)
 	}
 	removeConditions(obj, sourcev1.FetchFailedCondition, sourcev1.ArtifactOutdatedCondition)
-	setCondition(obj, sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, result.reason, result.message)
-	if from.interval.Duration > 0 {
-		result.after = max(from.interval.Duration, time.Second)
+	if from.verified {
+		setCondition(obj, sourcev1.SourceVerifiedCondition, metav1.ConditionTrue, meta.SucceededReason, "verified the signature of "+snapshot.Revision)
+	} else {
+		removeConditions(obj, sourcev1.SourceVerifiedCondition)
 	}
+	if from.interval.Duration > 0 {
+		return snapshot, outcome{after: max(from.interval.Duration, time.Second)}
+	}
+	return snapshot, outcome{}
+}
+
+func (p *pass) fetchFailed(obj conditioned, from remote, err error) outcome {
+	result := fail(from.failureReason, err)
+	switch throttled, isThrottled := errors.AsType[source.Throttled](err); {
+	case errors.Is(err, source.ErrVerification):
+		result.reason = sourcev1.VerificationError
+		setCondition(obj, sourcev1.SourceVerifiedCondition, metav1.ConditionFalse, result.reason, p.mask(result.message))
+		return result
+	case errors.Is(err, source.ErrURL):
+		result = stall(sourcev1.URLInvalidReason, err)
+	case errors.Is(err, source.ErrAccess):
+		result.reason = sourcev1.AuthenticationFailedReason
+	case isThrottled:
+		result.after = max(time.Until(throttled.Until), time.Second)
+	}
+	setCondition(obj, sourcev1.FetchFailedCondition, metav1.ConditionTrue, result.reason, p.mask(result.message))
 	return result
 }
 
 // check fetches, and publishes the result together with the time at which it asked.
-func (p *pass) check(from remote, pin string) (*source.Snapshot, error) {
+func (p *pass) check(from remote, pin string) (snapshot *source.Snapshot, err error) {
 	p.board.mu.Lock()
 	have, started := p.node.snapshot, time.Now()
 	p.checking = started
 	p.board.mu.Unlock()
-	if memory := recall[polled](p); memory.identity != from.identity {
+	if memory := &p.node.memory; memory.identity != from.identity {
 		have, memory.identity = nil, from.identity
 		p.publish(func(state *published) { state.snapshot = nil })
 	}
 	ctx, stop := p.untilOutdated()
 	defer stop()
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(from.timeout, &metav1.Duration{Duration: time.Minute}).Duration)
+	ctx, cancel := context.WithTimeout(ctx, from.patience())
 	defer cancel()
-	snapshot, err := from.fetch(ctx, have, pin)
+	if err = from.err; err == nil {
+		snapshot, err = from.fetch(ctx, have, pin)
+	}
 	if p.isOutdated() {
 		return nil, context.Canceled
 	}
 	p.publish(func(state *published) {
 		state.Repository, state.line, state.checkedAt = from.repository, from.line, started
-		if err != nil {
+		switch {
+		case err != nil:
 			// Published with the time, or the failed check would pass for a good one.
 			state.verdict, state.message = failed, p.mask(err.Error())
-		} else {
+		case p.id.Is(object.HelmChart):
+			// It is settled only once its chart is built.
+			if state.snapshot != snapshot {
+				state.snapshot, state.settled = snapshot, 0
+			}
+		default:
 			state.snapshot, state.settled = snapshot, p.epoch
 		}
 	})
@@ -102,7 +148,8 @@ func (p *pass) check(from remote, pin string) (*source.Snapshot, error) {
 
 // holdStill gives a suspended source its content back after a restart.
 func (p *pass) holdStill(from remote) {
-	if state, _ := p.look(p.id, 0); state.snapshot != nil || *from.artifact == nil {
+	_, refused := refuse(from.unsupported)
+	if state, _ := p.look(p.id, 0); state.snapshot != nil || *from.artifact == nil || refused {
 		return
 	}
 	revision := (*from.artifact).Revision
@@ -118,16 +165,6 @@ func (p *pass) holdStill(from remote) {
 		p.notice(fmt.Sprintf("cannot fetch %s again while suspended: %v", revision, err))
 		p.next = time.Minute
 	}
-}
-
-// setArtifact fills in a status.artifact, and reports whether it was another before.
-func setArtifact(id object.ID, field **meta.Artifact, revision, digest string, size int64, metadata map[string]string) bool {
-	if known := *field; known != nil && known.Revision == revision && known.Digest == digest {
-		return false
-	}
-	path := fmt.Sprintf("%s/%s/%s/%s.tar.gz", strings.ToLower(id.Kind), id.Namespace, id.Name, source.Hash(revision))
-	*field = &meta.Artifact{Revision: revision, Digest: digest, Path: path, Size: &size, Metadata: metadata, LastUpdateTime: metav1.Now()}
-	return true
 }
 
 // content returns the files of a source, or else why there are none.

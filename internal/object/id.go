@@ -27,10 +27,12 @@ var (
 	Job       = schema.GroupKind{Group: "batch", Kind: "Job"}
 	CRD       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 
-	Kustomization = schema.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
-	HelmRelease   = schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
-	GitRepository = SourceKind("GitRepository")
-	HelmChart     = SourceKind("HelmChart")
+	Kustomization  = schema.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
+	HelmRelease    = schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
+	GitRepository  = SourceKind("GitRepository")
+	HelmChart      = SourceKind("HelmChart")
+	OCIRepository  = SourceKind("OCIRepository")
+	HelmRepository = SourceKind("HelmRepository")
 )
 
 // SourceKind returns a kind of Flux's source group.

@@ -8,10 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	commonutil "helm.sh/helm/v4/pkg/chart/common/util"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"holdfast/internal/render"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/action"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
-	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/release/common"
 	helm "helm.sh/helm/v4/pkg/release/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,62 +69,80 @@ func (j *Job) release(ctx context.Context, do Action) (Done, error) {
 	return Done{Version: version, Changes: r.changes}, errors.Join(err, j.Records.Save(ctx, j.Unit), j.trim(ctx))
 }
 
-// render runs Helm's install or upgrade, which calls back into prepare and the client.
+// render renders the revision, and has Helm store it and run its hooks. Helm
+// is handed an empty chart, and finds the render in its place from then on.
 func (r *run) render(do Action) error {
-	loaded, err := r.Chart.Load()
+	spec, err := r.releaseSpec(do)
 	if err != nil {
 		return err
 	}
-	crds, err := r.enabledCRDs()
+	loaded, err := r.Chart.Prepared(spec)
+	if err != nil {
+		return err
+	}
+	crds, err := r.crdsOf(loaded)
 	if err != nil {
 		return err
 	}
 	if r.crds, err = r.planCRDs(r.ctx, crds, r.crdPolicy(do)); err != nil {
 		return err
 	}
-	config, err := r.configuration(r.prepare)
+	if spec.Capabilities, err = Capabilities(r.API, slices.Concat(r.crds.Apply...)); err != nil {
+		return err
+	}
+	rendered, err := render.Release(r.Chart, spec)
 	if err != nil {
 		return err
 	}
+	config := r.configuration(func(release *helm.Release) error {
+		release.Chart, release.Config = loaded, spec.Values
+		release.Manifest, release.Hooks, release.Info.Notes = rendered.Manifest, rendered.Hooks, rendered.Notes
+		return r.prepare(release)
+	})
+	empty := &chart.Chart{Metadata: &chart.Metadata{APIVersion: chart.APIVersionV2, Name: r.Chart.Name, Version: r.Chart.Version}}
 	if do == Install {
-		return r.install(config, loaded)
+		return r.install(config, empty)
 	}
-	return r.upgrade(config, loaded)
+	return r.upgrade(config, empty)
 }
 
-func (r *run) enabledCRDs() ([]object.Manifest, error) {
-	loaded, err := r.Chart.Load()
-	if err != nil || len(loaded.CRDObjects()) == 0 {
-		return nil, err
+func (r *run) releaseSpec(do Action) (render.ReleaseSpec, error) {
+	spec := RenderSpec(r.Spec, r.Values, do == Install)
+	spec.Lookup = Lookup(r.ctx, r.API, r.Secrets)
+	if latest, _ := r.history.Latest(); do == Upgrade {
+		spec.Release.Revision = latest.Version + 1
 	}
-	if err := chartutil.ProcessDependencies(loaded, r.Values); err != nil {
-		return nil, err
+	if do != Upgrade || !r.Spec.GetUpgrade().PreserveValues {
+		return spec, nil
 	}
-	return r.crdsOf(loaded)
+	// This is what helm upgrade --reuse-values does.
+	running, err := r.storage.read(r.storage.key(r.history.running().Version))
+	if err == nil {
+		spec.Defaults, err = commonutil.CoalesceValues(running.Chart, running.Config)
+		spec.Values = commonutil.CoalesceTables(runtime.DeepCopyJSON(r.Values), running.Config)
+	}
+	return spec, err
 }
 
-func (r *run) install(config *action.Configuration, loaded *chart.Chart) error {
+func (r *run) install(config *action.Configuration, empty *chart.Chart) error {
 	spec, install := r.Spec.GetInstall(), action.NewInstall(config)
 	install.ReleaseName, install.Namespace = r.target.Name, r.target.Namespace
 	install.Timeout = spec.GetTimeout(r.Spec.GetTimeout()).Duration
-	install.DisableHooks, install.SkipSchemaValidation = spec.DisableHooks, spec.DisableSchemaValidation
-	install.SkipCRDs, install.Replace, install.TakeOwnership, install.WaitForJobs = true, true, true, !spec.DisableWaitForJobs
+	install.DisableHooks, install.Replace, install.WaitForJobs = spec.DisableHooks, true, !spec.DisableWaitForJobs
 	// This only picks the method that the helm CLI will use, and its rollback needs the client-side one.
 	install.ServerSideApply = spec.ServerSideApply != nil && *spec.ServerSideApply
 	r.configure(spec.DisableWait, spec.DisableOpenAPIValidation, spec.DisableTakeOwnership)
-	_, err := install.Run(loaded, r.Values)
+	_, err := install.Run(empty, nil)
 	return err
 }
 
-func (r *run) upgrade(config *action.Configuration, loaded *chart.Chart) error {
+func (r *run) upgrade(config *action.Configuration, empty *chart.Chart) error {
 	spec, upgrade := r.Spec.GetUpgrade(), action.NewUpgrade(config)
 	upgrade.Namespace, upgrade.Timeout = r.target.Namespace, spec.GetTimeout(r.Spec.GetTimeout()).Duration
-	upgrade.DisableHooks, upgrade.SkipSchemaValidation = spec.DisableHooks, spec.DisableSchemaValidation
-	upgrade.ResetValues, upgrade.ReuseValues = !spec.PreserveValues, spec.PreserveValues
-	upgrade.TakeOwnership, upgrade.WaitForJobs = true, !spec.DisableWaitForJobs
+	upgrade.DisableHooks, upgrade.ResetValues, upgrade.WaitForJobs = spec.DisableHooks, true, !spec.DisableWaitForJobs
 	upgrade.ServerSideApply = fmt.Sprint(spec.ServerSideApply == helmv2.ServerSideApplyEnabled)
 	r.configure(spec.DisableWait, spec.DisableOpenAPIValidation, spec.DisableTakeOwnership)
-	_, err := upgrade.Run(r.target.Name, loaded, r.Values)
+	_, err := upgrade.Run(r.target.Name, empty, nil)
 	return err
 }
 
@@ -133,9 +155,6 @@ func (r *run) configure(disableWait, lenient, disableTakeOwnership bool) {
 
 // prepare sees a rendered revision before it is stored. What it refuses leaves no trace.
 func (r *run) prepare(release *helm.Release) (err error) {
-	if err := postRender(release, r.Spec); err != nil {
-		return err
-	}
 	_, omitted, err := encode(release, largestRecord)
 	if err != nil {
 		return err
@@ -219,18 +238,16 @@ func (j *Job) rollback(ctx context.Context, version int) (Done, error) {
 	original, _ := j.history.find(version)
 	r := &run{Job: j, ctx: ctx, mark: mark{Action: helmv2.ReleaseActionRollback, Inputs: original.Inputs}}
 	r.configure(spec.DisableWait, true, false)
-	config, err := r.configuration(func(release *helm.Release) (err error) {
+	config := r.configuration(func(release *helm.Release) (err error) {
 		r.planned, err = j.plan(release, true)
 		return err
 	})
-	if err != nil {
-		return Done{}, err
-	}
 	rollback := action.NewRollback(config)
 	rollback.Version, rollback.Timeout = version, spec.GetTimeout(j.Spec.GetTimeout()).Duration
 	rollback.DisableHooks, rollback.WaitForJobs = spec.DisableHooks, !spec.DisableWaitForJobs
 	rollback.ServerSideApply = fmt.Sprint(spec.ServerSideApply == helmv2.ServerSideApplyEnabled)
-	if err = rollback.Run(j.target.Name); !r.stored() {
+	err := rollback.Run(j.target.Name)
+	if !r.stored() {
 		return Done{}, err
 	}
 	if err = r.finish(err); err != nil && spec.CleanupOnFail && !errors.Is(err, ErrSuperseded) {
@@ -241,10 +258,7 @@ func (j *Job) rollback(ctx context.Context, version int) (Done, error) {
 
 func (j *Job) test(ctx context.Context, version int) error {
 	r := &run{Job: j, ctx: ctx}
-	config, err := r.configuration(nil)
-	if err != nil {
-		return err
-	}
+	config := r.configuration(nil)
 	spec, test := j.Spec.GetTest(), action.NewReleaseTesting(config)
 	test.Namespace, test.Timeout = j.target.Namespace, spec.GetTimeout(j.Spec.GetTimeout()).Duration
 	for _, filter := range spec.GetFilters() {
@@ -267,17 +281,13 @@ func (j *Job) test(ctx context.Context, version int) error {
 func (j *Job) uninstall(ctx context.Context, forGood bool) ([]cluster.Change, error) {
 	spec := j.Spec.GetUninstall()
 	r := &run{Job: j, ctx: ctx, noWait: spec.DisableWait, propagation: propagations[spec.GetDeletionPropagation()]}
-	config, err := r.configuration(nil)
-	if err != nil {
-		return nil, err
-	}
 	// Saved first, or a crash would be taken for a lost revision and undone.
 	j.edit(func(known *record.Release) { known.Deployed = nil })
 	if err := j.Records.Save(ctx, j.Unit); err != nil {
 		return nil, err
 	}
 	if latest, exists := j.history.Latest(); exists && (latest.Status != common.StatusUninstalled || !spec.KeepHistory) {
-		uninstall := action.NewUninstall(config)
+		uninstall := action.NewUninstall(r.configuration(nil))
 		uninstall.Timeout = spec.GetTimeout(j.Spec.GetTimeout()).Duration
 		uninstall.DisableHooks, uninstall.KeepHistory = spec.DisableHooks, spec.KeepHistory
 		if _, err := uninstall.Run(j.target.Name); err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
 	"slices"
 	"time"
 
@@ -18,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/resource"
-	"k8s.io/client-go/rest/fake"
 
 	"holdfast/internal/cluster"
 	"holdfast/internal/object"
@@ -35,39 +33,30 @@ var (
 	_ kube.Waiter    = client{}
 )
 
-// Build parses and no more. Validation is the server's, and ownership the record's.
+// Build parses hooks, and what an uninstall deletes. Validation is the server's, and ownership the record's.
 func (c client) Build(reader io.Reader, _ bool) (kube.ResourceList, error) {
 	text, err := io.ReadAll(reader)
 	if err != nil {
 		return nil, err
 	}
-	parsed, err := render.ReleaseManifest(string(text))
 	// Helm builds each hook by itself, and tells one by the document and not by a List's items.
 	var head releaseutil.SimpleHead
 	source := ""
 	if yaml.Unmarshal(text, &head) == nil && head.Metadata != nil && head.Metadata.Annotations[helm.HookAnnotation] != "" {
 		source = helm.HookAnnotation
 	}
+	if uninstalling := c.propagation != ""; source == "" && !uninstalling {
+		return nil, nil
+	}
+	parsed, err := render.ReleaseManifest(string(text))
 	var list kube.ResourceList
 	for _, manifest := range parsed.Manifests {
 		list = append(list, &resource.Info{
-			Name: manifest.GetName(), Namespace: manifest.GetNamespace(), Object: manifest.Object, Client: c.reader(), Source: source,
+			Name: manifest.GetName(), Namespace: manifest.GetNamespace(), Object: manifest.Object, Source: source,
 			Mapping: &meta.RESTMapping{GroupVersionKind: manifest.GroupVersionKind(), Scope: meta.RESTScopeRoot},
 		})
 	}
 	return list, err
-}
-
-// reader answers Helm's own look at each object, which would only repeat ours:
-// before a write everything is new to it, and before an uninstall (no reader) everything is its own.
-func (c client) reader() resource.RESTClient {
-	if c.propagation != "" {
-		return nil
-	}
-	return &fake.RESTClient{
-		NegotiatedSerializer: resource.UnstructuredPlusDefaultContentConfig().NegotiatedSerializer,
-		Resp:                 &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody},
-	}
 }
 
 // hooksIn returns the objects of a list that Helm built from a hook, or nil.
@@ -82,10 +71,7 @@ func hooksIn(list kube.ResourceList) []object.Manifest {
 }
 
 func (c client) Create(list kube.ResourceList, _ ...kube.ClientCreateOption) (*kube.Result, error) {
-	if hooks := hooksIn(list); hooks != nil || len(list) == 0 {
-		return &kube.Result{}, c.createHooks(hooks)
-	}
-	return &kube.Result{}, c.writeObjects()
+	return &kube.Result{}, c.createHooks(hooksIn(list))
 }
 
 func (c client) Update(_, _ kube.ResourceList, _ ...kube.ClientUpdateOption) (*kube.Result, error) {
@@ -106,7 +92,7 @@ func (c client) Delete(list kube.ResourceList, _ metav1.DeletionPropagation) (*k
 	var err error
 	if hooks := hooksIn(list); hooks != nil || len(list) == 0 {
 		err = c.deleteHooks(hooks)
-	} else if uninstalling := c.propagation != ""; uninstalling {
+	} else {
 		err = c.deleteObjects()
 	}
 	if err != nil {
@@ -136,7 +122,7 @@ func (c client) WaitWithJobs(_ kube.ResourceList, timeout time.Duration) error {
 }
 
 func (r *run) wait(jobs bool, timeout time.Duration) error {
-	// Helm skips the write if it rendered no object, but a post-renderer may have made one of a hook.
+	// An install knows of no objects, and goes from its first hooks straight to the wait.
 	if err := r.writeObjects(); err != nil || r.noWait {
 		return err
 	}

@@ -26,7 +26,7 @@ func TestEncodeLeavesOutTheLargestFiles(t *testing.T) {
 		}
 		return names
 	}
-	release := &helm.Release{Info: &helm.Info{}, Manifest: document("web/big.yaml", hex.EncodeToString(noise(2))), Chart: &chart.Chart{
+	release := &helm.Release{Info: &helm.Info{}, Manifest: "---\n# Source: web/big.yaml\n" + hex.EncodeToString(noise(2)), Chart: &chart.Chart{
 		Metadata:  &chart.Metadata{Name: "web"},
 		Files:     []*common.File{{Name: "small", Data: noise(1)}, {Name: "large", Data: noise(100)}},
 		Templates: []*common.File{{Name: "medium", Data: noise(60)}},

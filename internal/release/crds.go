@@ -12,6 +12,7 @@ import (
 	"holdfast/internal/drift"
 	"holdfast/internal/object"
 	"holdfast/internal/plan"
+	"holdfast/internal/render"
 )
 
 func (j *Job) crdPolicy(action Action) helmv2.CRDsPolicy {
@@ -27,19 +28,12 @@ func (j *Job) crdPolicy(action Action) helmv2.CRDsPolicy {
 
 // crdsOf reads whatever the crds/ folders of a chart and its enabled subcharts hold.
 func (j *Job) crdsOf(loaded *chart.Chart) ([]object.Manifest, error) {
-	var manifests []object.Manifest
-	seen := object.Set{}
-	for _, crd := range loaded.CRDObjects() {
-		file, err := object.Decode(crd.Filename, crd.File.Data, object.Helm)
-		if err != nil {
-			return nil, err
-		}
-		for _, manifest := range file.Manifests {
-			if !seen[manifest.ID()] {
-				seen[manifest.ID()], manifests = true, append(manifests, manifest)
-				j.addCommonMetadata(manifest.Object)
-			}
-		}
+	manifests, err := render.CRDs(loaded)
+	if err != nil {
+		return nil, err
+	}
+	for _, manifest := range manifests {
+		j.addCommonMetadata(manifest.Object)
 	}
 	return manifests, cluster.Resolve(j.API, manifests, j.target.Namespace)
 }

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strings"
+	"testing/fstest"
 
 	"github.com/Masterminds/semver/v3"
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
@@ -43,8 +45,10 @@ type ChartOptions struct {
 	// relative to the root of the source, or of a chart archive.
 	ValuesFiles              []string
 	IgnoreMissingValuesFiles bool
-	// Fetch returns the archive of a dependency from a repository.
-	Fetch func(repository, name, version string) ([]byte, error)
+	// Unpacked is set if the files are those of a chart archive, which is taken as it is.
+	Unpacked bool
+	// Fetch returns the unpacked archive of a dependency from a repository.
+	Fetch func(repository, name, version string) (fs.FS, error)
 }
 
 // LoadChart reads the chart at name, which is a folder or an archive.
@@ -52,7 +56,7 @@ func LoadChart(files fs.FS, name string, options ChartOptions) (*Chart, error) {
 	t := newTree(files)
 	loaded, err := loadChart(t, clean(name), options)
 	if err = cmp.Or(t.fault, err); err != nil {
-		return nil, fmt.Errorf("chart %s: %w", clean(name), err)
+		return nil, fmt.Errorf("%s: %w", strings.TrimSuffix("chart "+clean(name), " ."), err)
 	}
 	loaded.Reads = t.reads
 	return loaded, nil
@@ -91,12 +95,20 @@ func (c *Chart) WithBuild(parts ...string) (*Chart, error) {
 	return &stamped, err
 }
 
-// Size returns the bytes of all files.
-func (c *Chart) Size() (size int64) {
-	for _, data := range c.files {
-		size += int64(len(data))
+// Package returns the files of the chart's archive.
+func (c *Chart) Package() (fs.FS, error) {
+	files := fstest.MapFS{}
+	for name, data := range c.files {
+		files[path.Join(c.Name, name)] = &fstest.MapFile{Data: data}
 	}
-	return size
+	var metadata map[string]any
+	if err := yaml.Unmarshal(c.files["Chart.yaml"], &metadata); err != nil {
+		return nil, err
+	}
+	metadata["version"] = c.Version
+	stamped, err := yaml.Marshal(metadata)
+	files[path.Join(c.Name, "Chart.yaml")].Data = stamped
+	return files, err
 }
 
 // Load returns a fresh copy for one Helm action.
@@ -142,6 +154,9 @@ func (f chartFiles) digest() string {
 func readChart(t *tree, name string, options ChartOptions, depth int) (files chartFiles, packaged bool, err error) {
 	exists, isDir := t.stat(name)
 	switch {
+	case options.Unpacked:
+		files, err = readUnpacked(t)
+		return files, true, err
 	case !exists:
 		return nil, false, fmt.Errorf("the source has no %s; correct the path, which starts at the root of the source", name)
 	case !isDir:
@@ -163,6 +178,21 @@ func readChart(t *tree, name string, options ChartOptions, depth int) (files cha
 		return nil, false, err
 	}
 	return files, false, files.addDependencies(t, name, options, depth)
+}
+
+// readUnpacked reads a chart from the top of a tree, or from the folder there.
+func readUnpacked(t *tree) (chartFiles, error) {
+	dirs := []string{"."}
+	for _, entry := range t.list(".") {
+		dirs = append(dirs, entry.Name())
+	}
+	for _, dir := range dirs {
+		if exists, _ := t.stat(path.Join(dir, "Chart.yaml")); exists {
+			files := chartFiles{}
+			return files, files.readFolder(t, dir, ".", ignore.Empty())
+		}
+	}
+	return nil, errors.New("the artifact has no Chart.yaml; check its name, and its layerSelector")
 }
 
 func unpackChart(data []byte) (chartFiles, error) {

@@ -84,9 +84,9 @@ func readDependency(t *tree, dir string, wanted chart.Dependency, options ChartO
 	case options.Fetch == nil:
 		return nil, fmt.Errorf("%s cannot be reached from here; run helm dependency build, and commit charts/", withoutPassword(wanted.Repository))
 	}
-	data, err := options.Fetch(wanted.Repository, wanted.Name, wanted.Version)
+	files, err := options.Fetch(wanted.Repository, wanted.Name, wanted.Version)
 	if err != nil {
 		return nil, err
 	}
-	return unpackChart(data)
+	return readUnpacked(newTree(files))
 }

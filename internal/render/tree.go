@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func (t *tree) note(what aspect, name string, seen []byte, err error) {
 		seen = []byte("\x00missing")
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrInvalid) {
-		t.fail(err)
+		t.fault = cmp.Or(t.fault, err)
 	}
 	t.reads[read{what, name}] = sha256.Sum256(seen)
 }

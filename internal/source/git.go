@@ -24,12 +24,6 @@ import (
 // Subject is the key of a commit's first line in a snapshot's metadata.
 const Subject = "holdfast.dev/subject"
 
-// Errors that callers tell apart.
-var (
-	ErrURL    = errors.New("invalid URL")
-	ErrAccess = errors.New("access denied")
-)
-
 // Git is one ref of one repository.
 type Git struct {
 	URL    string
@@ -39,7 +33,7 @@ type Git struct {
 
 // Fetch resolves the ref, and returns have if that is still its revision.
 // Otherwise it fetches the one commit into storage that it then throws away.
-func (g Git) Fetch(ctx context.Context, cacheDir string, have *Snapshot) (*Snapshot, error) {
+func (g Git) Fetch(ctx context.Context, f *Fetcher, have *Snapshot) (*Snapshot, error) {
 	if parsed, err := url.Parse(g.URL); err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, fmt.Errorf("%w: spec.url must start with https:// or http:// and name a host", ErrURL)
 	}
@@ -58,7 +52,7 @@ func (g Git) Fetch(ctx context.Context, cacheDir string, have *Snapshot) (*Snaps
 	if err != nil {
 		return nil, g.explain(err)
 	}
-	return g.snapshot(cacheDir, commit)
+	return g.snapshot(f, commit)
 }
 
 // Pinned returns the same source held at an earlier revision of it.
@@ -147,7 +141,7 @@ func (g Git) download(ctx context.Context, remote *git.Remote, storage *memory.S
 	return gitobject.GetCommit(storage, ref.Hash())
 }
 
-func (g Git) snapshot(cacheDir string, commit *gitobject.Commit) (*Snapshot, error) {
+func (g Git) snapshot(f *Fetcher, commit *gitobject.Commit) (*Snapshot, error) {
 	files, err := commit.Files()
 	if err != nil {
 		return nil, err
@@ -172,22 +166,20 @@ func (g Git) snapshot(cacheDir string, commit *gitobject.Commit) (*Snapshot, err
 		return nil, err
 	}
 	rules.add(".", g.Ignore)
-	ignored := rules.matcher()
-	content, err := newBuilder(cacheDir)
-	if err != nil {
-		return nil, err
-	}
-	for _, file := range slices.DeleteFunc(regular, func(file *gitobject.File) bool { return ignored(file.Name) }) {
-		reader, err := file.Reader()
-		if err == nil {
-			err = errors.Join(content.add(file.Name, reader), reader.Close())
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
+	ignored := rules.matcher(true)
 	subject, _, _ := strings.Cut(strings.TrimSpace(commit.Message), "\n")
-	return content.finish(g.revision(commit.Hash), map[string]string{Subject: fmt.Sprintf("%.200s", subject)})
+	return f.build(g.revision(commit.Hash), map[string]string{Subject: fmt.Sprintf("%.200s", subject)}, func(content *builder) error {
+		for _, file := range slices.DeleteFunc(regular, func(file *gitobject.File) bool { return ignored(file.Name) }) {
+			reader, err := file.Reader()
+			if err == nil {
+				err = errors.Join(content.add(file.Name, reader), reader.Close())
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // explain names the repository, without its password, and adds the remedy.

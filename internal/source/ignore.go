@@ -22,9 +22,9 @@ func (r *ignoreRules) add(dir, text string) {
 
 // matcher tells which files to leave out. As in Flux, any pattern of the
 // user's switches off the default ones.
-func (r *ignoreRules) matcher() func(name string) bool {
+func (r *ignoreRules) matcher(defaults bool) func(name string) bool {
 	matcher := sourceignore.NewDefaultMatcher(nil, nil)
-	if len(r.patterns) > 0 {
+	if len(r.patterns) > 0 || !defaults {
 		matcher = sourceignore.NewMatcher(append(sourceignore.VCSPatterns(nil), r.patterns...))
 	}
 	return func(name string) bool { return matcher.Match(strings.Split(name, "/"), false) }

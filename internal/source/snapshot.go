@@ -5,14 +5,9 @@
 package source
 
 import (
-	"bufio"
-	"crypto/sha256"
-	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -30,7 +25,7 @@ const (
 // deleted cache folder, and goes away with the last reference to it.
 type Snapshot struct {
 	Revision string
-	// Digest is of the names and contents of the files.
+	// Digest and Size are those of the artifact; see [WriteArtifact].
 	Digest string
 	Size   int64
 	// Metadata is what the source says about the revision, such as a commit's subject.
@@ -38,6 +33,10 @@ type Snapshot struct {
 
 	pack  *os.File
 	nodes map[string]*node
+
+	// Only the snapshot of a Helm repository uses these.
+	etag  string
+	index func() (*index, error)
 }
 
 // node is a file or a folder. It is its own fs.FileInfo.
@@ -67,7 +66,11 @@ func (s *Snapshot) Open(name string) (fs.File, error) {
 	if !ok {
 		return nil, &fs.PathError{Op: "open", Path: name, Err: fs.ErrNotExist}
 	}
-	return &file{SectionReader: io.NewSectionReader(s.pack, n.offset, n.size), node: n, unread: n.children}, nil
+	return &file{SectionReader: s.section(n), node: n, unread: n.children}, nil
+}
+
+func (s *Snapshot) section(n *node) *io.SectionReader {
+	return io.NewSectionReader(s.pack, n.offset, n.size)
 }
 
 type file struct {
@@ -89,84 +92,6 @@ func (f *file) ReadDir(count int) ([]fs.DirEntry, error) {
 	entries := slices.Clone(f.unread[:count])
 	f.unread = f.unread[count:]
 	return entries, nil
-}
-
-// builder collects the files of a snapshot.
-type builder struct {
-	snapshot *Snapshot
-	writer   *bufio.Writer
-	sums     map[string][]byte
-}
-
-func newBuilder(cacheDir string) (*builder, error) {
-	if err := os.MkdirAll(cacheDir, 0o700); err != nil {
-		return nil, fmt.Errorf("create the cache folder: %w", err)
-	}
-	pack, err := os.CreateTemp(cacheDir, "snapshot-")
-	if err == nil {
-		err = os.Remove(pack.Name())
-	}
-	if err != nil {
-		return nil, fmt.Errorf("write to the cache folder: %w", err)
-	}
-	return &builder{
-		snapshot: &Snapshot{pack: pack, nodes: map[string]*node{".": {name: ".", isDir: true}}},
-		writer:   bufio.NewWriter(pack),
-		sums:     map[string][]byte{},
-	}, nil
-}
-
-// add stores one regular file.
-func (b *builder) add(name string, content io.Reader) error {
-	s := b.snapshot
-	if !fs.ValidPath(name) || s.nodes[name] != nil {
-		return fmt.Errorf("the path %q is repeated or leads outside the source; remove it", name)
-	}
-	if len(s.nodes) > MaxFiles {
-		return fmt.Errorf("the source has more than %d files; leave some out with spec.ignore", MaxFiles)
-	}
-	sum := sha256.New()
-	size, err := io.Copy(io.MultiWriter(b.writer, sum), io.LimitReader(content, MaxBytes-s.Size+1))
-	if err != nil {
-		return fmt.Errorf("store %s: %w", name, err)
-	}
-	added := &node{name: path.Base(name), offset: s.Size, size: size}
-	if s.Size += size; s.Size > MaxBytes {
-		return fmt.Errorf("the source is larger than %d MiB; leave files out with spec.ignore", MaxBytes>>20)
-	}
-	b.sums[name] = sum.Sum(nil)
-	return b.link(name, added)
-}
-
-func (b *builder) link(name string, added *node) error {
-	nodes, dir := b.snapshot.nodes, path.Dir(name)
-	if nodes[dir] == nil {
-		if err := b.link(dir, &node{name: path.Base(dir), isDir: true}); err != nil {
-			return err
-		}
-	}
-	if !nodes[dir].isDir {
-		return fmt.Errorf("the path %q is both a file and a folder; remove one", dir)
-	}
-	nodes[name] = added
-	nodes[dir].children = append(nodes[dir].children, fs.FileInfoToDirEntry(added))
-	return nil
-}
-
-func (b *builder) finish(revision string, metadata map[string]string) (*Snapshot, error) {
-	if err := b.writer.Flush(); err != nil {
-		return nil, fmt.Errorf("write to the cache folder: %w", err)
-	}
-	for _, n := range b.snapshot.nodes {
-		slices.SortFunc(n.children, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-	}
-	sum := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(b.sums)) {
-		sum.Write(append([]byte(name+"\x00"), b.sums[name]...))
-	}
-	b.snapshot.Revision, b.snapshot.Metadata = revision, metadata
-	b.snapshot.Digest = fmt.Sprintf("sha256:%x", sum.Sum(nil))
-	return b.snapshot, nil
 }
 
 // Hash returns the hexadecimal part of a revision such as main@sha1:4f2a.

@@ -1,32 +1,26 @@
-package release
+package render
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	helm "helm.sh/helm/v4/pkg/release/v1"
-	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	"sigs.k8s.io/yaml"
 
 	"holdfast/internal/object"
-	"holdfast/internal/render"
 )
 
-// postRender rewrites a rendered revision's manifest and hooks. It does not use
+// postRenderRelease rewrites a revision's manifest and hooks. It does not use
 // Helm's own post-renderer seam, which first re-parses the templates in a way
 // that loses anchors, repeated keys and the last newline of a file.
-func postRender(release *helm.Release, spec *helmv2.HelmRelease) error {
-	if len(spec.Spec.PostRenderers) == 0 {
-		return nil
-	}
+func postRenderRelease(release Rendered, spec ReleaseSpec) (Rendered, error) {
 	var hooks strings.Builder
 	for _, hook := range release.Hooks {
 		hooks.WriteString(document(hook.Path, hook.Manifest))
 	}
 	groups, untouched := []string{release.Manifest + hooks.String()}, []*helm.Hook(nil)
-	switch cmp.Or(spec.Spec.PostRenderStrategy, helmv2.PostRenderStrategyCombined) {
+	switch cmp.Or(spec.Strategy, helmv2.PostRenderStrategyCombined) {
 	case helmv2.PostRenderStrategySeparate:
 		groups = []string{release.Manifest, hooks.String()}
 	case helmv2.PostRenderStrategyNoHooks:
@@ -34,25 +28,18 @@ func postRender(release *helm.Release, spec *helmv2.HelmRelease) error {
 	}
 	templates := map[string]string{}
 	for _, group := range groups {
-		if err := postRenderInto(templates, group, spec.Spec.PostRenderers); err != nil {
-			return err
+		if err := postRenderInto(templates, group, spec.PostRenderers); err != nil {
+			return Rendered{}, err
 		}
 	}
 	// A patch may have made a hook of an object, or the reverse.
-	sortedHooks, manifests, err := releaseutil.SortManifests(templates, nil, releaseutil.InstallOrder)
-	if err != nil {
-		return err
-	}
-	var text strings.Builder
-	for _, manifest := range manifests {
-		text.WriteString(document(manifest.Name, manifest.Content))
-	}
-	release.Manifest, release.Hooks = text.String(), append(untouched, sortedHooks...)
-	return nil
+	patched, err := sortTemplates(templates)
+	patched.Hooks = append(untouched, patched.Hooks...)
+	return patched, err
 }
 
 func postRenderInto(templates map[string]string, text string, renderers []helmv2.PostRenderer) error {
-	rendered, err := render.ReleaseManifest(text)
+	rendered, err := ReleaseManifest(text)
 	if err != nil {
 		return err
 	}
@@ -65,7 +52,7 @@ func postRenderInto(templates map[string]string, text string, renderers []helmv2
 			named = append(named, manifest)
 		}
 	}
-	patched, err := render.PostRender(named, renderers)
+	patched, err := PostRender(named, renderers)
 	if err != nil {
 		return err
 	}
@@ -77,8 +64,4 @@ func postRenderInto(templates map[string]string, text string, renderers []helmv2
 		templates[manifest.Origin.File] += "---\n" + string(content)
 	}
 	return nil
-}
-
-func document(template, content string) string {
-	return fmt.Sprintf("---\n# Source: %s\n%s\n", template, content)
 }

@@ -1,0 +1,88 @@
+package e2e
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/registry"
+)
+
+var silent = log.New(io.Discard, "", 0)
+
+// A Host is one scenario's own server on loopback: an OCI registry, and a folder of files.
+type Host struct {
+	Addr string
+	// gate, if set, sees each read first, and reports whether it may pass.
+	gate atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
+}
+
+// NewHost serves a registry and dir until the test ends.
+func NewHost(t testing.TB, dir string) *Host {
+	h, images, files := &Host{}, registry.New(registry.Logger(silent), registry.WithReferrersSupport(true)), http.FileServer(http.Dir(dir))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The scenario's own pushes are never in trouble.
+		switch gate := h.gate.Load(); {
+		case gate != nil && !strings.HasPrefix(r.UserAgent(), "Helm") && !(*gate)(w, r):
+		case strings.HasPrefix(r.URL.Path, "/v2/"):
+			images.ServeHTTP(w, r)
+		default:
+			files.ServeHTTP(w, r)
+		}
+	}))
+	t.Cleanup(server.Close)
+	h.Addr = server.Listener.Addr().String()
+	return h
+}
+
+// controlHost makes $HOST fail, answer late, ask for a pause or for a password, or work again.
+func (s *script) controlHost(args []string) error {
+	var gate func(http.ResponseWriter, *http.Request) bool
+	switch {
+	case len(args) == 1 && args[0] == "up":
+		s.host.gate.Store(nil)
+		return nil
+	case len(args) == 1 && args[0] == "down":
+		gate = refusing(http.StatusInternalServerError, "", "")
+	case len(args) == 2 && args[0] == "throttle":
+		gate = refusing(http.StatusTooManyRequests, "Retry-After", args[1])
+	case len(args) == 3 && args[0] == "login":
+		gate = func(w http.ResponseWriter, r *http.Request) bool {
+			user, password, _ := r.BasicAuth()
+			return user == args[1] && password == args[2] || refusing(http.StatusUnauthorized, "WWW-Authenticate", `Basic realm="test"`)(w, r)
+		}
+	case len(args) == 2 && args[0] == "delay":
+		delay, err := time.ParseDuration(args[1])
+		if err != nil {
+			return err
+		}
+		gate = func(_ http.ResponseWriter, r *http.Request) bool {
+			if strings.Contains(r.URL.Path, "/blobs/") || !strings.HasPrefix(r.URL.Path, "/v2/") {
+				select {
+				case <-time.After(delay):
+				case <-r.Context().Done():
+				}
+			}
+			return true
+		}
+	default:
+		return errUsage
+	}
+	s.host.gate.Store(&gate)
+	return nil
+}
+
+func refusing(status int, header, value string) func(http.ResponseWriter, *http.Request) bool {
+	return func(w http.ResponseWriter, _ *http.Request) bool {
+		if header != "" {
+			w.Header().Set(header, value)
+		}
+		w.WriteHeader(status)
+		return false
+	}
+}

@@ -1,0 +1,92 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
+	"holdfast/internal/object"
+	"holdfast/internal/source"
+)
+
+func helmRepositoryKind() *kind[*sourcev1.HelmRepository] {
+	return &kind[*sourcev1.HelmRepository]{
+		gvk: sourcev1.GroupVersion.WithKind(sourcev1.HelmRepositoryKind), manager: sourceManager,
+		empty: func() *sourcev1.HelmRepository { return &sourcev1.HelmRepository{} },
+		common: func(h *sourcev1.HelmRepository) common {
+			return common{h.Spec.Suspend, h.GetRequeueAfter(), &h.Status.ObservedGeneration, &h.Status.LastHandledReconcileAt, &h.Status}
+		},
+		reconcile: func(p *pass, h *sourcev1.HelmRepository) outcome {
+			if h.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
+				// It only holds an address and credentials. Its charts do the polling.
+				h.Status = sourcev1.HelmRepositoryStatus{}
+				return outcome{verdict: ready, silent: true}
+			}
+			return p.poll(h, indexRemote(p, h))
+		},
+		idle: func(p *pass, h *sourcev1.HelmRepository) { p.holdStill(indexRemote(p, h)) },
+	}
+}
+
+// openRepository returns how to reach a repository, and a remote that lacks only what to fetch from it.
+func (p *pass) openRepository(h *sourcev1.HelmRepository) (source.HelmRepository, remote) {
+	spec, keys := h.Spec, keyring{p: p, namespace: h.Namespace}
+	repository := source.HelmRepository{OCI: source.OCI{
+		URL: spec.URL, Insecure: spec.Insecure, Access: keys.access(spec.SecretRef, spec.CertSecretRef, nil), Logins: keys.logins(spec.SecretRef, ""),
+	}}
+	repository.Access.Anywhere = spec.PassCredentials
+	if isOCI := spec.Type == sourcev1.HelmRepositoryTypeOCI; isOCI == repository.HasIndex() {
+		keys.err = fmt.Errorf("%w: an oci:// URL and type: oci go together; correct one of them", source.ErrURL)
+	}
+	return repository, remote{
+		identity: spec.URL, err: keys.err, timeout: spec.Timeout,
+		unsupported: map[string]bool{"spec.provider: " + spec.Provider: !isGeneric(spec.Provider), "spec.accessFrom": spec.AccessFrom != nil},
+	}
+}
+
+func indexRemote(p *pass, h *sourcev1.HelmRepository) remote {
+	repository, from := p.openRepository(h)
+	from.interval.Duration, from.failureReason, from.artifact = h.GetRequeueAfter(), sourcev1.IndexationFailedReason, &h.Status.Artifact
+	from.fetch = func(ctx context.Context, have *source.Snapshot, pin string) (*source.Snapshot, error) {
+		index, err := repository.FetchIndex(ctx, p.fetcher, have)
+		if err == nil && pin != "" && index.Revision != pin {
+			return nil, errMovedOn
+		}
+		return index, err
+	}
+	return from
+}
+
+// fetchDependency serves a chart's dependencies. A HelmRepository of the same
+// URL, or of the alias's name, lends its credentials and its index.
+func (p *pass) fetchDependency(address, chart, version string) (fs.FS, error) {
+	repository, from := source.HelmRepository{OCI: source.OCI{URL: address}}, remote{}
+	var index *source.Snapshot
+	for _, id := range p.helmRepositories.cache.IDs() {
+		h, exists := p.helmRepositories.cache.Get(id)
+		if exists && id.Namespace == p.id.Namespace &&
+			(strings.TrimSuffix(h.Spec.URL, "/") == strings.TrimSuffix(address, "/") || address == "@"+id.Name || address == "alias:"+id.Name) {
+			state, _ := p.look(id, 0)
+			repository, from = p.openRepository(h)
+			index = state.snapshot
+			break
+		}
+	}
+	// One that is made later may be what the chart lacks.
+	p.subscribe(follows, anyOf(object.HelmRepository))
+	if from.err != nil {
+		return nil, from.err
+	}
+	p.stepAside()
+	ctx, cancel := context.WithTimeout(p.ctx, from.patience())
+	defer cancel()
+	files, err := repository.FetchChart(ctx, p.fetcher, index, chart, version, nil)
+	if err != nil && index != nil {
+		// The dependency may be newer than the last poll.
+		files, err = repository.FetchChart(ctx, p.fetcher, nil, chart, version, nil)
+	}
+	return files, err
+}

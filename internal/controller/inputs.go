@@ -1,0 +1,59 @@
+package controller
+
+import (
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"holdfast/internal/object"
+)
+
+// inputs holds the Secrets and ConfigMaps that passes have read in one epoch.
+// A change of any of them starts another, so a poll need not read them again.
+type inputs struct {
+	epoch int
+	data  map[object.ID]map[string][]byte
+}
+
+// input subscribes to a Secret or a ConfigMap and returns its content, or nil if there is none.
+func (p *pass) input(id object.ID) (map[string][]byte, error) {
+	p.subscribe(reads, id)
+	known := &p.node.memory.inputs
+	if known.epoch != p.epoch {
+		*known = inputs{p.epoch, map[object.ID]map[string][]byte{}}
+	}
+	if data, read := known.data[id]; read {
+		return data, nil
+	}
+	data, err := p.readData(id)
+	if err == nil {
+		known.data[id] = data
+	}
+	return data, err
+}
+
+// readData reads a Secret or a ConfigMap live, and returns nil if there is none.
+func (p *pass) readData(id object.ID) (map[string][]byte, error) {
+	data := map[string][]byte{}
+	var err error
+	if id.Is(object.Secret) {
+		secret, getErr := p.api.Core.Secrets(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
+		if err = getErr; err == nil && secret.Data != nil {
+			data = secret.Data
+		}
+	} else {
+		configMap, getErr := p.api.Core.ConfigMaps(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
+		if err = getErr; err == nil {
+			for key, text := range configMap.Data {
+				data[key] = []byte(text)
+			}
+		}
+	}
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("read %s: %w", id, err)
+	}
+	return data, nil
+}

@@ -1,0 +1,43 @@
+package source
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+// newest picks the highest of the versions that is in the range and matches the
+// filter. A version that is spelled like the range wins. OCI tags have _ for +.
+func newest(versions []string, wanted, filter string) (string, error) {
+	pattern, err := regexp.Compile(filter)
+	if err != nil {
+		return "", fmt.Errorf("semverFilter: %w", err)
+	}
+	spelled := func(version string) string { return strings.ReplaceAll(version, "_", "+") }
+	if i := slices.IndexFunc(versions, func(version string) bool { return spelled(version) == wanted }); i >= 0 {
+		return versions[i], nil
+	}
+	constraint, err := semver.NewConstraint(cmp.Or(wanted, "*"))
+	if err != nil {
+		return "", fmt.Errorf("%q is not a version or a range; write it like 1.2.3 or >=1.2.0", wanted)
+	}
+	var best *semver.Version
+	var picked string
+	for _, text := range versions {
+		version, err := semver.NewVersion(spelled(text))
+		if err != nil || !pattern.MatchString(text) || !constraint.Check(version) {
+			continue
+		}
+		if best == nil || cmp.Or(version.Compare(best), strings.Compare(text, picked)) > 0 {
+			best, picked = version, text
+		}
+	}
+	if best == nil {
+		return "", fmt.Errorf("none of its %d versions is in the range %q; publish one, or correct the range", len(versions), wanted)
+	}
+	return picked, nil
+}
