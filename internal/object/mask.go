@@ -3,7 +3,9 @@ package object
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,12 +79,25 @@ func (s *Secrets) AddObject(obj *Object) {
 // Values lists what was added, sorted.
 func (s *Secrets) Values() []string { return slices.Sorted(maps.Keys(s.values)) }
 
-// Mask replaces each secret value in text, whether plain, quoted or in base64.
+// Mask replaces each secret value in text, whether plain, quoted, in base64, or escaped for JSON or a URL.
 func (s *Secrets) Mask(text string) string {
 	var found []string
+	backslashes, query := strings.Contains(text, `\`), strings.ContainsAny(text, "%+")
 	for value := range s.values {
-		quoted := strconv.Quote(value)
-		for _, form := range []string{value, quoted[1 : len(quoted)-1], base64.StdEncoding.EncodeToString([]byte(value))} {
+		// No form is shorter than the value, and an escaped one needs its escapes in the text.
+		if len(value) > len(text) {
+			continue
+		}
+		forms := []string{value, base64.StdEncoding.EncodeToString([]byte(value))}
+		if backslashes {
+			quoted := strconv.Quote(value)
+			encoded, _ := json.Marshal(value) // a string always encodes
+			forms = append(forms, quoted[1:len(quoted)-1], string(encoded[1:len(encoded)-1]))
+		}
+		if query {
+			forms = append(forms, url.QueryEscape(value))
+		}
+		for _, form := range forms {
 			if strings.Contains(text, form) {
 				found = append(found, form)
 			}

@@ -10,6 +10,9 @@ func TestMask(t *testing.T) {
 	}{
 		{"every time", "hunter2", "hunter2 is not hunter2", "*** is not ***"},
 		{"quoted", `pass"word`, `got "pass\"word"`, `got "***"`},
+		{"through toJson", "a&b<c>\a", `{"p":"a\u0026b\u003cc\u003e\u0007"}`, `{"p":"***"}`},
+		{"through urlquery", "p@ss/w&rd", "db://u:p%40ss%2Fw%26rd@host", "db://u:***@host"},
+		{"through urlquery, with only spaces", "open sesame", "?p=open+sesame", "?p=***"},
 		{"in base64", "hunter2", "got aHVudGVyMg==", "got ***"},
 		{"in base64 with its newline", "hunter2\n", "got aHVudGVyMgo=", "got ***"},
 		{"one line of several", "line one\n  line two\n", "near line two", "near ***"},
