@@ -110,6 +110,8 @@ func (e *exam) conclude(finding *journal.Finding, withheld bool) {
 	}
 	if finding != nil {
 		after = *finding
+	} else {
+		e.t.fight.Unhealed = nil
 	}
 	samePause := before.Pause == after.Pause || before.Pause != nil && after.Pause != nil && *before.Pause == *after.Pause
 	switch {

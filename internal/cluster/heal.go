@@ -129,7 +129,11 @@ func (e *exam) run(ctx context.Context) {
 	if e.urgency == Upgrading {
 		rules.Mode = drift.ModeEnabled
 	}
-	verdict := drift.Judge(applied, e.live, rules).Drift()
+	updated := e.entry
+	updated.Baseline.Inherited = applied.StillInherited(e.live, rules)
+	applied.Inherited = updated.Baseline.Inherited
+	e.update(updated)
+	verdict := drift.Judge(applied, e.live, rules).Drift().Credit(e.t.fight.Unhealed)
 	switch pause := pauseOf(e.live); {
 	case e.live == nil && e.entry.Finished, e.live != nil && e.entry.Writing:
 		e.conclude(nil, false)
@@ -210,7 +214,7 @@ func (e *exam) leave(ctx context.Context, verdict drift.Verdict, why string) {
 		return
 	}
 	if news && !terminating(e.live) {
-		e.tell(journal.Drift, verdict, fmt.Sprintf("left as it is, since %s: %s", verdict[0].Why, verdict))
+		e.tell(journal.Drift, verdict, describeLeft(verdict))
 	}
 	e.conclude(finding, why != "" && (len(verdict) > 0 || e.entry.Deferred))
 }
@@ -229,29 +233,39 @@ func (e *exam) restore(ctx context.Context, applied drift.Applied, rules drift.R
 	}
 	wasContested := t.fight.Contested()
 	healed, err := Heal(ctx, e.api, applied, e.live, rules)
-	if len(healed.Restored) > 0 && (err == nil || lostRace(err)) {
+	tried := len(healed.Restored)+len(healed.Kept) > 0
+	if tried && (err == nil || lostRace(err)) {
 		t.fight.Healed(time.Now())
 	}
 	if t.fight.Contested() && !wasContested {
 		e.tell(journal.Fight, verdict, fmt.Sprintf("backing off, since it is changed again and again: %s; stop the rival, or add an ignore rule for the field", verdict))
 	}
 	if err != nil {
+		t.fight.Unhealed = verdict
 		e.failed(verdict, err)
 		return
 	}
+	t.fight.Unhealed = nil
 	updated := e.entry
 	e.live, updated.Baseline = healed.Live, healed.Baseline
-	if len(healed.Restored) == 0 {
+	if !tried {
 		e.run(ctx)
 		return
 	}
 	updated.UID, applied.Baseline = healed.Live.GetUID(), healed.Baseline
 	e.update(updated)
 	e.wrote(t, e.entry, healed.Live)
-	if !wasContested {
-		e.tell(journal.Heal, healed.Restored, describeHeal(healed.Restored))
+	if restored := healed.Restored.Credit(verdict); len(restored) > 0 && !wasContested {
+		e.tell(journal.Heal, restored, describeHeal(restored))
 	}
-	e.afterHeal(ctx, verdict, drift.Judge(applied, e.live, rules).Drift())
+	if kept := healed.Kept.Credit(verdict); len(kept) > 0 && !wasContested {
+		e.tell(journal.Drift, kept, describeLeft(kept))
+	}
+	e.afterHeal(ctx, verdict, drift.Judge(applied, e.live, rules).Drift().Credit(verdict))
+}
+
+func describeLeft(left drift.Verdict) string {
+	return fmt.Sprintf("left as it is, since %s: %s", left[0].Why, left)
 }
 
 func describeHeal(restored drift.Verdict) string {
@@ -265,6 +279,7 @@ func (e *exam) afterHeal(ctx context.Context, before, after drift.Verdict) {
 	id := e.entry.ID
 	switch {
 	case len(after.Only(drift.Restore)) > 0:
+		e.t.fight.Unhealed = after
 		e.failed(after, errors.New("the server keeps the change although the write succeeded"))
 	case e.t.fight.Contested():
 		e.t.failures, e.t.retryAt = 0, time.Time{}

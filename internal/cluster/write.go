@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -41,14 +42,35 @@ func (r request) send(ctx context.Context, api *watch.API) (*object.Object, erro
 	if err != nil {
 		return nil, err
 	}
+	answer, err := r.write(ctx, resource)
+	if apierrors.IsInvalid(err) && !immutable(err) && r.live != nil && r.Shed(invalidFields(err), r.live, r.manager) {
+		return r.write(ctx, resource)
+	}
+	return answer, err
+}
+
+func invalidFields(err error) (fields []string) {
+	var status *apierrors.StatusError
+	if errors.As(err, &status) && status.ErrStatus.Details != nil {
+		for _, cause := range status.ErrStatus.Details.Causes {
+			fields = append(fields, cause.Field)
+		}
+	}
+	return fields
+}
+
+// write makes one attempt, and leaves in r.live what its takeover made of the object.
+func (r *request) write(ctx context.Context, resource dynamic.ResourceInterface) (*object.Object, error) {
 	if r.ManagedFields != nil {
 		// A dry run cannot take fields over first, so it shows the server the whole outcome.
 		if r.dryRun {
 			return r.replace(ctx, resource)
 		}
-		if r.live, err = r.takeOver(ctx, resource); err != nil {
+		taken, err := r.takeOver(ctx, resource)
+		if err != nil {
 			return nil, err
 		}
+		r.live = taken
 	}
 	answer, err := r.apply(ctx, resource)
 	if apierrors.IsInvalid(err) && drift.DropNulls(r.Body, err.Error()) {
@@ -111,10 +133,11 @@ func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.Is
 
 // Healed is the outcome of [Heal].
 type Healed struct {
-	// Restored is empty if the object turned out to need nothing.
-	Restored drift.Verdict
-	Live     *object.Object
-	Baseline drift.Baseline
+	// Restored is what the write undid, and Kept what the server kept in spite
+	// of it. Both are empty if the object turned out to need nothing.
+	Restored, Kept drift.Verdict
+	Live           *object.Object
+	Baseline       drift.Baseline
 }
 
 // Heal undoes what the rules say to restore in one object, which is nil if it is missing.
@@ -134,8 +157,11 @@ func Heal(ctx context.Context, api *watch.API, applied drift.Applied, live *obje
 		if err == nil {
 			healed.Live, healed.Baseline = answer, drift.NewBaseline(applied.Manifest, answer, rules.Manager, write.Kept)
 			healed.Baseline.Hooked = applied.Hooked
+			healed.Restored, healed.Kept = healed.Restored.Outcome(answer)
 			if live != nil {
 				healed.Baseline.Inherited = applied.Inherited
+				applied.Baseline = healed.Baseline
+				healed.Baseline.Inherited = applied.StillInherited(answer, rules)
 			}
 			return healed, nil
 		}

@@ -70,6 +70,9 @@ func InferBaseline(manifest, live *object.Object, rules Rules) Baseline {
 		if untouched && got != nil && has(installed, path) {
 			return true
 		}
+		if got == nil && declared == "" && path[:len(path)-1].endsIn(stringMaps...) {
+			return false
+		}
 		return respelled(declared, got, !rules.Hands.Has(author))
 	})
 }
@@ -90,6 +93,11 @@ func survey(manifest, live *object.Object, manager string, kept []Path, accept f
 		}
 	}
 	walkMap(nil, manifest.Object, owned.Union(entries), visit)
+	for _, path := range orders(paths(fields)) {
+		if declared, got := path.get(manifest.Object), path.get(live.Object); !path.inOrder(declared, live.Object) && accept(path, declared, got) {
+			baseline.Answers = append(baseline.Answers, valueAt(path, got))
+		}
+	}
 	baseline.Fields, _ = fields.ToJSON() // a set of paths always encodes
 	return baseline
 }
@@ -198,6 +206,18 @@ func isEmptyMap(content any) bool {
 	return isMap && len(fields) == 0
 }
 
+// stringMaps are the maps in which the server keeps a key whose value is empty.
+var stringMaps = []string{"data", "binaryData", "labels", "annotations"}
+
+func lostKey(declared, got map[string]any) bool {
+	for key, text := range declared {
+		if text == "" && got[key] == nil {
+			return true
+		}
+	}
+	return false
+}
+
 // respelled reports whether got could be the server's spelling of declared:
 // zero values dropped, quantities in canonical form and, if allowed, defaults added.
 func respelled(declared, got any, defaults bool) bool {
@@ -212,7 +232,8 @@ func respelled(declared, got any, defaults bool) bool {
 			}
 		}
 		for name, child := range declared {
-			if !respelled(child, fields[name], defaults) {
+			if !respelled(child, fields[name], defaults) ||
+				slices.Contains(stringMaps, name) && lostKey(object.Map(declared, name), object.Map(fields, name)) {
 				return false
 			}
 		}
@@ -263,4 +284,16 @@ func (a Applied) WithInherited(live *object.Object, rules Rules) Baseline {
 		}
 	}
 	return baseline
+}
+
+// StillInherited returns the inherited paths at which live still differs. An edit of any other is new.
+func (a Applied) StillInherited(live *object.Object, rules Rules) []Path {
+	if len(a.Inherited) == 0 || switchedOff(a.Manifest, live, rules) {
+		return a.Inherited
+	}
+	rules.Mode = ModeHands
+	verdict := Judge(a, live, rules)
+	return slices.DeleteFunc(slices.Clone(a.Inherited), func(path Path) bool {
+		return !slices.ContainsFunc(verdict, func(c Change) bool { return c.within(path) })
+	})
 }

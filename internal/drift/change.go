@@ -3,6 +3,7 @@ package drift
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +21,39 @@ type Change struct {
 	Action Action
 	// Why gives the reason for an action other than Restore.
 	Why string
+}
+
+// within reports whether the change is at or below path. The empty path holds only a deletion.
+func (c Change) within(path Path) bool {
+	return c.Path.under(path) && (len(path) > 0 || c.Edit == Deleted)
+}
+
+// Credit names the authors of the changes that an earlier verdict knew. A heal
+// takes a hand's fields over before it writes, so one that fails erases them.
+func (v Verdict) Credit(earlier Verdict) Verdict {
+	credited := slices.Clone(v)
+	for i, c := range v {
+		for _, first := range earlier {
+			if c.By == "" && len(c.Path) == len(first.Path) && c.Path.under(first.Path) && equal(c.Live, first.Live) {
+				credited[i].By, credited[i].At = first.By, first.At
+			}
+		}
+	}
+	return credited
+}
+
+// Outcome divides the changes that a write was to undo into those that are gone
+// from the server's answer, and those that it kept, as it keeps a node port.
+func (v Verdict) Outcome(answer *object.Object) (undone, kept Verdict) {
+	for _, c := range v {
+		if c.Edit != Deleted && equal(c.Live, c.Path.get(answer.Object)) {
+			c.Action, c.Why = Report, "the server keeps it"
+			kept = append(kept, c)
+		} else {
+			undone = append(undone, c)
+		}
+	}
+	return undone, kept
 }
 
 // Field is a change that is safe to show.

@@ -67,7 +67,7 @@ func exempt(applied Applied, live *object.Object, all owners, rules Rules) exemp
 		}
 	}
 	for _, hooked := range applied.Hooked {
-		if equal(hooked.content(), hooked.Path.get(live.Object)) {
+		if equal(hooked.content(), hooked.Path.get(live.Object)) || hooked.Path.isOrder() && hooked.Path.inOrder(hooked.content(), live.Object) {
 			add("a hook did it", hooked.Path)
 		}
 	}

@@ -17,6 +17,9 @@ const (
 
 // Fight tracks how often one object is healed. The zero value is at peace.
 type Fight struct {
+	// Unhealed is the verdict of the last heal if that failed: see [Verdict.Credit].
+	Unhealed Verdict
+
 	heals   []time.Time
 	backOff time.Duration
 	last    time.Time

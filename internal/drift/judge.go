@@ -71,7 +71,8 @@ func (t *trial) compareDeclared() []Path {
 		}
 	}
 	var claimed []Path
-	for _, path := range paths(t.fields) {
+	declared := paths(t.fields)
+	for _, path := range declared {
 		want, got := path.get(expected), path.get(t.live.Object)
 		leaf := below(t.fields, path).Empty() && !isEmptyMap(want)
 		if want == nil && !has(dropped, path) || path.under(Fields("status")) {
@@ -85,6 +86,12 @@ func (t *trial) compareDeclared() []Path {
 			t.add(Change{Path: path, Edit: Removed, Applied: want}, t.owners.author(path, t.rules.Manager))
 		case leaf && !equal(want, got) && !t.equalButExempt(path, expected):
 			t.add(Change{Path: path, Edit: Changed, Applied: want, Live: got}, t.owners.author(path, t.rules.Manager))
+		}
+	}
+	for _, path := range orders(declared) {
+		// The server records no author for a new order.
+		if want := path.get(expected); !path.inOrder(want, t.live.Object) {
+			t.add(Change{Path: path, Edit: Changed, Applied: want, Live: path.get(t.live.Object)}, owner{})
 		}
 	}
 	return claimed
@@ -178,9 +185,7 @@ func (t *trial) add(change Change, author owner) {
 
 // decide applies the mode to a change that is drift.
 func decide(change Change, applied Applied, rules Rules) Change {
-	inherited := slices.ContainsFunc(applied.Inherited, func(path Path) bool {
-		return change.Path.under(path) && (len(path) > 0 || change.Edit == Deleted)
-	})
+	inherited := slices.ContainsFunc(applied.Inherited, change.within)
 	change.Action = Report
 	switch {
 	case rules.Mode == ModeWarn:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -359,6 +360,65 @@ func TestInheritedDriftIsLeftOnlyWithNoModeSet(t *testing.T) {
 			w.rules.Mode = drift.ModeEnabled
 			w.heal()
 			w.equals(before)
+		})
+	}
+}
+
+func TestInheritedDriftEndsWhenItIsGone(t *testing.T) {
+	w := deploy(t, deployment, drift.Rules{Mode: drift.ModeHands, Manager: drift.HelmManager})
+	w.edit(edit{hand, "spec replicas", "5"}, edit{hand, web + "image", "app:2"})
+	w.applied.Baseline = w.applied.WithInherited(w.live, w.rules)
+	w.edit(edit{hand, "spec replicas", "2"})
+	w.applied.Inherited = w.applied.StillInherited(w.live, w.rules)
+	w.edit(edit{hand, "spec replicas", "7"})
+	if got := w.verdict(); len(got) != 2 || got.Only(drift.Restore).String() != ".spec.replicas changed by kubectl-edit" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestOrder(t *testing.T) {
+	const manifest = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, labels: {a: b}}, spec: {template: {spec: {
+  initContainers: [{name: a, image: a}, {name: b, image: b}],
+  containers: [{name: web, image: a, env: [{name: A, value: a}, {name: B, value: b}]}, {name: c, image: c}]}}}}`
+	for list, want := range map[string]drift.Action{pod + "initContainers": drift.Restore, web + "env": drift.Restore, pod + "containers": ""} {
+		for _, how := range []string{"hand", "webhook", "inherited", "hook"} {
+			t.Run(list+"/"+how, func(t *testing.T) {
+				w := deploy(t, manifest, drift.Rules{Mode: drift.ModeHands, Manager: drift.HelmManager})
+				before := fmt.Sprint(drifttest.Get(w.live, list))
+				w.saw(w.server.Update(w.live, hand, func(obj *object.Object) { slices.Reverse(drifttest.Get(obj, list).([]any)) }))
+				reversed := fmt.Sprint(drifttest.Get(w.live, list))
+				if w.judged(want); want == "" {
+					return
+				}
+				switch how {
+				case "webhook":
+					w.applied.Baseline = drift.NewBaseline(w.applied.Manifest, w.live, w.rules.Manager, nil)
+					w.judged("")
+					return
+				case "inherited":
+					w.applied.Baseline, before = w.applied.WithInherited(w.live, w.rules), reversed
+				case "hook":
+					w.applied.Baseline, before = w.applied.WithHooked(w.live, w.rules), reversed
+				}
+				w.edit(edit{hand, web + "env name=C", "{value: c}"})
+				if w.heal(); fmt.Sprint(drifttest.Get(w.live, list)) != before {
+					t.Errorf("got %v, want %s", drifttest.Get(w.live, list), before)
+				}
+			})
+		}
+	}
+}
+
+func TestRemovedEmptyValueOfAPlainRelease(t *testing.T) {
+	const manifest = `{apiVersion: v1, kind: ConfigMap, metadata: {name: x, labels: {a: ""}, annotations: {a: "", b: b}}, data: {a: ""}, binaryData: {b: ""}}`
+	for path, want := range map[string]drift.Action{
+		"data a": drift.Restore, "binaryData b": drift.Restore, "metadata labels a": drift.Restore, "metadata annotations a": drift.Restore, "data none": "",
+	} {
+		t.Run(path, func(t *testing.T) {
+			w := deploy(t, manifest, drift.Rules{Manager: drift.HelmCLI})
+			w.edit(edit{hand, path, ""})
+			w.applied.Baseline = drift.InferBaseline(w.applied.Manifest, w.live, w.rules)
+			w.judged(want)
 		})
 	}
 }

@@ -31,6 +31,11 @@ func (p Path) under(prefix Path) bool {
 	return len(p) >= len(prefix) && fieldpath.Path(p[:len(prefix)]).Equals(fieldpath.Path(prefix))
 }
 
+// endsIn reports whether the last step is one of the named fields.
+func (p Path) endsIn(names ...string) bool {
+	return len(p) > 0 && p[len(p)-1].FieldName != nil && slices.Contains(names, *p[len(p)-1].FieldName)
+}
+
 var plainName = regexp.MustCompile(`^[A-Za-z_][\w-]*$`)
 
 // String reads like .spec.containers[name=web].image.
@@ -132,6 +137,9 @@ func (p Path) get(node any) any {
 			}
 			node = parent[*step.FieldName]
 		case []any:
+			if step.Equals(orderStep) {
+				return namesOf(parent)
+			}
 			i := index(parent, step)
 			if i < 0 {
 				return nil
@@ -169,6 +177,8 @@ func (p Path) set(node, v any) any {
 		return fields
 	}
 	switch i := index(list, step); {
+	case step.Equals(orderStep):
+		return arranged(list, v)
 	case remove:
 		return slices.Delete(list, i, i+1)
 	case i >= 0:

@@ -2,6 +2,7 @@ package drift
 
 import (
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -22,6 +23,10 @@ type Write struct {
 	Kept []Path
 	// Remove lists the added fields, for an object that has to be patched instead.
 	Remove []Path
+
+	// For such an object, restore lists all that a heal may touch, and
+	// controlled what an update has to leave to controllers.
+	restore, controlled []Path
 }
 
 // Recreate returns the write that brings back a missing object as the hooks left it.
@@ -42,6 +47,7 @@ func Prepare(applied Applied, live *object.Object, rules Rules, verdict Verdict)
 	}
 	write := prepare(applied.Manifest, live, rules, all, spared, verdict)
 	for _, change := range verdict.Only(Restore) {
+		write.restore = append(write.restore, change.Path)
 		for _, hooked := range applied.Hooked {
 			if hooked.Path.under(change.Path) {
 				write.keep(hooked.Path, hooked.content())
@@ -66,6 +72,7 @@ func PrepareUpdate(manifest *object.Object, previous Applied, live *object.Objec
 	})
 	rules.Mode = ModeEnabled
 	write := prepare(manifest, live, rules, all, spared, Judge(applied, live, rules))
+	write.controlled = paths(all.union(rules.isController))
 	if rules.Manager != KustomizeManager || !object.ApplyMerge.On(manifest, live) {
 		write.ManagedFields = takeOver(live, all, rules, spared, write.Remove, true)
 	}
@@ -124,26 +131,85 @@ func insideAtom(path Path, manifest, live *object.Object, all owners) bool {
 }
 
 func (w *Write) keep(path Path, content any) {
-	if equal(path.get(w.Body.Object), content) {
+	if equal(path.get(w.Body.Object), content) || orphaned(path, w.Body) {
 		return
-	}
-	// A part of a list item that Git has dropped must not bring the item back.
-	for i, step := range path[:len(path)-1] {
-		if step.Key != nil && path[:i+1].get(w.Body.Object) == nil {
-			return
-		}
 	}
 	path.set(w.Body.Object, content)
 	w.Kept = append(w.Kept, path)
+}
+
+// orphaned reports whether path lies in a list item that obj lacks. A part of
+// an item that Git has dropped must not bring the item back.
+func orphaned(path Path, obj *object.Object) bool {
+	for i, step := range path[:len(path)-1] {
+		if step.Key != nil && path[:i+1].get(obj.Object) == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// Shed makes the write also remove those of the fields that are live, undeclared
+// and nobody else's, and reports whether there were any. They are spelled as in
+// a server's complaint. Such a field is a default that another field called for,
+// as rollingUpdate is under a Deployment's strategy, and no apply removes it.
+func (w *Write) Shed(fields []string, live *object.Object, manager string) bool {
+	all, rules := ownersOf(live), Rules{Manager: manager}
+	others := all.union(func(o owner) bool { return !rules.isInstaller(o) && !o.anonymous() })
+	shed := &fieldpath.Set{}
+	for _, field := range fields {
+		path := parsePath(field, live, all.union(everyone))
+		if len(path) > 0 && path.get(live.Object) != nil && path.get(w.Body.Object) == nil && !touches(others, path) {
+			shed.Insert(fieldpath.Path(path))
+			w.Remove = append(w.Remove, path)
+		}
+	}
+	if shed.Empty() {
+		return false
+	}
+	ours := applier(manager, live)
+	w.ManagedFields = nil
+	for _, o := range all {
+		switch {
+		case o.appliesAs(manager):
+			ours = o
+		case o.Subresource == "status":
+			w.ManagedFields = append(w.ManagedFields, o.ManagedFieldsEntry)
+		default:
+			w.ManagedFields = append(w.ManagedFields, o.owning(o.fields.RecursiveDifference(shed)))
+		}
+	}
+	w.ManagedFields = append(w.ManagedFields, ours.owning(ours.fields.Union(shed)))
+	return true
+}
+
+// parsePath reads a path like spec.ports[0].nodePort. It returns nil for one inside an atomic list.
+func parsePath(field string, live *object.Object, owned *fieldpath.Set) (path Path) {
+	for _, step := range Fields(strings.FieldsFunc(field, func(r rune) bool { return strings.ContainsRune(".[]", r) })...) {
+		if list, isList := path.get(live.Object).([]any); isList {
+			i, items := index(list, step), itemSteps(list, below(owned, path))
+			if i < 0 || items == nil {
+				return nil
+			}
+			step = items[i]
+		}
+		path = path.with(step)
+	}
+	return path
+}
+
+// applier returns an entry for the manager's applies that owns nothing yet.
+func applier(manager string, live *object.Object) owner {
+	return owner{fields: &fieldpath.Set{}, ManagedFieldsEntry: metav1.ManagedFieldsEntry{
+		Manager: manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1",
+	}}
 }
 
 // takeOver returns managedFields in which the hands' fields, and those to
 // remove, are ours. With installers it also takes what we or the helm CLI wrote
 // without server-side apply. It returns nil if there is nothing to take.
 func takeOver(live *object.Object, all owners, rules Rules, spared exemptions, remove []Path, installers bool) []metav1.ManagedFieldsEntry {
-	ours := owner{fields: &fieldpath.Set{}, ManagedFieldsEntry: metav1.ManagedFieldsEntry{
-		Manager: rules.Manager, Operation: metav1.ManagedFieldsOperationApply, APIVersion: live.GetAPIVersion(), FieldsType: "FieldsV1",
-	}}
+	ours := applier(rules.Manager, live)
 	taken := &fieldpath.Set{}
 	for _, path := range remove {
 		taken.Insert(fieldpath.Path(path))
