@@ -37,6 +37,9 @@ It only reads, unless you pass --fix, which adds no Helm revision and runs no ho
 		if slices.ContainsFunc(report.Differences, client.Difference.Drifted) {
 			return exit(exitFailed)
 		}
+		if len(report.Skipped) > 0 {
+			return exit(exitNoAnswer)
+		}
 		return nil
 	})
 	command.Flags().BoolVar(&options.All, "all", false, "also show the differences that are tolerated")
@@ -90,21 +93,35 @@ func (s *session) printFields(fields []drift.Field, reasons bool) {
 }
 
 func driftVerdict(report client.DriftReport, fixing bool) string {
-	drifted, fixed := 0, 0
+	drifted, fixed, paused := 0, 0, false
 	for _, difference := range report.Differences {
 		if difference.Fixed {
 			fixed++
 		}
 		if difference.Drifted() {
 			drifted++
+			paused = paused || difference.Pause != nil
 		}
 	}
 	compared := fmt.Sprintf("%s in %s", count(report.Objects, "object"), count(report.Units, "unit"))
+	skipped := ""
+	if len(report.Skipped) > 0 {
+		skipped = fmt.Sprintf("; %s not compared", count(len(report.Skipped), "unit"))
+	}
 	switch {
+	case drifted+fixed == 0 && skipped != "":
+		return fmt.Sprintf("Incomplete: no drift in %s%s.", compared, skipped)
 	case drifted+fixed == 0:
 		return fmt.Sprintf("No drift: %s.", compared)
 	case fixing:
-		return fmt.Sprintf("Fixed %d of %s; %d still drifted.", fixed, compared, drifted)
+		return fmt.Sprintf("Fixed %d of %s; %d still drifted%s.", fixed, compared, drifted, skipped)
 	}
-	return fmt.Sprintf("Drift in %d of %s. To keep it, commit it. To undo it: holdfast drift --fix, or holdfast resume for what is paused.", drifted, compared)
+	verdict := fmt.Sprintf("Drift in %d of %s%s. To keep it, commit it.", drifted, compared, skipped)
+	if slices.ContainsFunc(report.Differences, client.Difference.Fixable) {
+		return verdict + " To undo it: holdfast drift --fix, or holdfast resume for what is paused."
+	}
+	if paused {
+		return verdict + " To undo what is paused: holdfast resume."
+	}
+	return verdict
 }

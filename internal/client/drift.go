@@ -48,6 +48,11 @@ func (d Difference) Drifted() bool {
 	})
 }
 
+// Fixable reports whether a fix would restore something in the object.
+func (d Difference) Fixable() bool {
+	return d.Pause == nil && slices.ContainsFunc(d.Fields, func(f drift.Field) bool { return f.Action == drift.Restore })
+}
+
 // DriftReport is live against last applied.
 type DriftReport struct {
 	Units       int          `json:"units"`
@@ -326,12 +331,35 @@ func (d *comparing) compareObject(ctx context.Context, s subject, applied drift.
 	secrets := &object.Secrets{}
 	secrets.Add(s.secrets.Values()...)
 	secrets.AddObject(live)
-	found.Fields = verdict.Show(id, secrets)
-	if d.options.Fix && s.policy.Halted == "" && len(verdict.Only(drift.Restore)) > 0 {
-		healed, err := cluster.Heal(ctx, d.api, applied, live, rules)
-		if found.Fixed = err == nil && len(healed.Restored) > 0; err != nil {
-			found.Error = secrets.Mask(err.Error())
+	for i, change := range verdict {
+		if change.Action == drift.Restore && s.policy.Halted != "" {
+			verdict[i].Action, verdict[i].Why = drift.Report, s.policy.Halted
 		}
 	}
+	if d.options.Fix && len(verdict.Only(drift.Restore)) > 0 {
+		healed, err := cluster.Heal(ctx, d.api, applied, live, rules)
+		if found.Fixed = err == nil && len(healed.Restored) > 0; found.Fixed {
+			err = d.awaitKinds(ctx, applied.Manifest)
+		}
+		if err != nil {
+			found.Error = secrets.Mask(err.Error())
+		}
+		if len(healed.Kept) > 0 {
+			verdict = slices.Concat(healed.Restored, healed.Kept, verdict.Only(drift.Report, drift.Tolerate))
+		}
+	}
+	found.Fields = verdict.Show(id, secrets)
 	return found
+}
+
+// awaitKinds waits until what a restored CRD defines is served, so that its objects can follow.
+func (d *comparing) awaitKinds(ctx context.Context, manifest *object.Object) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for _, kind := range object.Defines(manifest) {
+		if err := d.api.AwaitKind(ctx, kind); err != nil {
+			return err
+		}
+	}
+	return nil
 }
