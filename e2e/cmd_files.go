@@ -80,7 +80,7 @@ func (s *script) copyTree(args []string) error {
 	if len(args) != 2 {
 		return errUsage
 	}
-	source, target := s.MkAbs(args[0]), s.MkAbs(args[1])
+	source, target := filepath.Clean(s.MkAbs(args[0])), s.MkAbs(args[1])
 	return filepath.WalkDir(source, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"holdfast/internal/client"
+	"holdfast/internal/isolate"
 	"holdfast/internal/watch"
 )
 
@@ -54,6 +55,9 @@ type Streams struct {
 
 // Main runs one command, and returns its exit code.
 func Main(ctx context.Context, args []string, streams Streams) int {
+	if len(args) == 1 && args[0] == isolate.Command {
+		isolate.Serve(streams.In, streams.Out)
+	}
 	root := newRoot(&session{Streams: streams})
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)

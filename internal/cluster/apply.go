@@ -28,6 +28,8 @@ type Options struct {
 	Permanent bool
 	// Upgrade also restores the drift of the objects that the plan leaves unchanged.
 	Upgrade bool
+	// Replacing makes a check one of objects that will be written once the present ones are gone.
+	Replacing bool
 
 	dryRun bool
 }
@@ -82,11 +84,17 @@ func (c *Cluster) Check(ctx context.Context, unit object.ID, p plan.Plan, option
 		if _, stale := redefined[manifest.ID().GroupKind()]; stale {
 			return nil
 		}
-		if _, err := a.put(ctx, nil, manifest, options); err != nil && certain(err) {
+		if _, err := a.put(ctx, nil, manifest, options); err != nil && certain(err) && (!options.Replacing || Malformed(err)) {
 			return manifest.Fault(err)
 		}
 		return nil
 	})...)
+}
+
+// Malformed reports whether the server refuses an object for what it is, whatever else the cluster holds.
+func Malformed(err error) bool {
+	return errors.Is(err, errRefused) || apierrors.IsInvalid(err) && !onlyTheOldOneIsInTheWay(err) ||
+		apierrors.IsBadRequest(err) && !strings.Contains(err.Error(), "webhook")
 }
 
 // certain reports whether a dry run's error would also be the real write's.

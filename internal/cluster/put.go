@@ -15,6 +15,7 @@ import (
 	"holdfast/internal/object"
 	"holdfast/internal/plan"
 	"holdfast/internal/record"
+	"holdfast/internal/watch"
 )
 
 // errRefused marks an error after which the object is certainly unchanged.
@@ -24,7 +25,9 @@ var errRefused = errors.New("refused")
 func (a actor) put(ctx context.Context, t *tracked, manifest object.Manifest, options Options) (Effect, error) {
 	kind := manifest.GroupVersionKind()
 	served, err := a.api.Kind(kind.GroupKind(), kind.Version)
-	if err != nil {
+	if retired := object.Retired(kind); retired != nil && (errors.Is(err, watch.ErrNotServed) || err == nil && served.Version != kind.Version) {
+		return Untouched, fmt.Errorf("%w: %w", errRefused, retired)
+	} else if err != nil {
 		return Untouched, err
 	}
 	if served.Version != kind.Version {
@@ -91,13 +94,13 @@ func (p *putting) try(ctx context.Context) (Effect, error) {
 	answer, err := r.send(ctx, p.api)
 	if p.live != nil && immutable(err) {
 		if !p.mayRecreate() {
-			return Untouched, fmt.Errorf("%w; revert the change, or annotate the object with %s: enabled to have it deleted and recreated", brief(err), object.ForceEnabled.Key)
+			return Untouched, fmt.Errorf("%w; revert the change, or annotate the object with %s: enabled to have it deleted and recreated", Brief(err), object.ForceEnabled.Key)
 		}
 		r.Write, r.live, effect = drift.Write{Body: manifest.DeepCopy()}, nil, Recreated
 		answer, err = p.recreate(ctx, r)
 	}
 	if err != nil || p.options.dryRun {
-		return Untouched, brief(err)
+		return Untouched, Brief(err)
 	}
 	if p.live != nil && answer.GetResourceVersion() == p.live.GetResourceVersion() {
 		effect = Untouched
@@ -158,7 +161,7 @@ func immutable(err error) bool {
 }
 
 func (p *putting) mayRecreate() bool {
-	return object.ForceEnabled.On(p.manifest.Object, p.live) || p.options.Force && !plan.HoldsData(p.manifest.ID())
+	return object.ForceEnabled.On(p.manifest.Object, p.live) || p.options.Replacing || p.options.Force && !plan.HoldsData(p.manifest.ID())
 }
 
 // recreate deletes the live object and writes it anew, if the new one would be accepted.
@@ -190,9 +193,9 @@ func onlyTheOldOneIsInTheWay(err error) bool {
 	return apierrors.IsAlreadyExists(err) || strings.Contains(err.Error(), "already allocated") || strings.Contains(err.Error(), "exceeded quota")
 }
 
-// brief cuts from the server's complaint the whole structures that it prints,
+// Brief cuts from the server's complaint the whole structures that it prints,
 // which bury the cause and can hold secrets in forms that masking cannot know.
-func brief(err error) error {
+func Brief(err error) error {
 	var status *apierrors.StatusError
 	if !errors.As(err, &status) {
 		return err

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"holdfast/internal/cluster"
+	"holdfast/internal/isolate"
 	"holdfast/internal/journal"
 	"holdfast/internal/notify"
 	"holdfast/internal/object"
@@ -30,6 +31,7 @@ type reconciler struct {
 	records  *record.Store
 	cluster  *cluster.Cluster
 	fetcher  *source.Fetcher
+	renderer *isolate.Pool
 	journals *journal.Writer
 	notifier *notify.Notifier
 	metrics  *metrics
@@ -51,7 +53,7 @@ const workers = 16
 func newReconciler(ctx context.Context, api *watch.API, records *record.Store, metrics *metrics, options Options) *reconciler {
 	r := &reconciler{
 		options: options, api: api, records: records, metrics: metrics, fetcher: &source.Fetcher{CacheDir: options.CacheDir},
-		journals: journal.NewWriter(api.Core), notifier: notify.New(api.Core),
+		renderer: isolate.NewPool(options.Limits), journals: journal.NewWriter(api.Core), notifier: notify.New(api.Core),
 		workers: make(chan struct{}, workers), kinds: map[schema.GroupKind]anyKind{},
 	}
 	r.board = newBoard(records, func(p *pass) { r.kinds[p.id.GroupKind()].run(p.begin(ctx, r)) })

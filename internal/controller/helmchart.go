@@ -36,6 +36,7 @@ func sourceOfChart(c *sourcev1.HelmChart) object.ID {
 type packaged struct {
 	generation int64
 	chart      *render.Chart
+	pins       pins
 }
 
 func (*packaged) release() {}
@@ -75,6 +76,9 @@ func reconcileHelmChart(p *pass, c *sourcev1.HelmChart) outcome {
 
 func (p *pass) showChart(c *sourcev1.HelmChart, chart *render.Chart) error {
 	artifact := &source.Snapshot{Revision: chart.Version, Metadata: map[string]string{contentKey: chart.Digest}}
+	if pins := recall[packaged](p).pins; pins.Versions != nil {
+		artifact.Metadata[pinsKey] = pins.String()
+	}
 	if known := c.Status.Artifact; known != nil && known.Revision == chart.Version && known.Metadata[contentKey] == chart.Digest && known.Size != nil {
 		artifact.Digest, artifact.Size = known.Digest, *known.Size
 	} else {
@@ -103,7 +107,7 @@ func buildChart(p *pass, c *sourcev1.HelmChart) (*render.Chart, outcome) {
 		if c.Spec.SourceRef.Kind == sourcev1.HelmRepositoryKind {
 			path, options.Unpacked = ".", true
 		}
-		chart, err := render.LoadChart(snapshot, path, options)
+		chart, err := memory.pins.load(snapshot, path, options, c.Status.Artifact)
 		if err == nil {
 			chart, err = stamp(chart, c, snapshot.Revision)
 		}

@@ -73,6 +73,10 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 		g.subscribe(follows, rival)
 		return fail(meta.ReconciliationFailedReason, fmt.Errorf("the Helm release %s belongs to %s; give one of the two another releaseName", g.job.Want.Target.Name, rival))
 	}
+	// A release of this name may be someone else's, and is not touched before we know what is wanted of it.
+	if header, _ := p.records.Header(p.id); g.inputs == nil && header.Release == nil && len(r.Status.History) == 0 {
+		return g.rest(release.Step{}, release.Observed{})
+	}
 	if r.GetUpgrade().Force || r.GetRollback().Force {
 		g.notice("upgrade.force and rollback.force replace nothing, as in Flux under server-side apply; to have an object recreated, annotate it with " + object.ForceEnabled.Key + ": enabled")
 	}
@@ -98,7 +102,7 @@ func newReleasing(p *pass, r *helmv2.HelmRelease) *releasing {
 	policy, _ := p.cluster.Policy(p.id)
 	g := &releasing{pass: p, r: r, memory: recall[released](p)}
 	g.job = &release.Job{
-		API: p.api, Cluster: p.cluster, Records: p.records, Monitor: monitor{g},
+		API: p.api, Cluster: p.cluster, Records: p.records, Renderer: p.renderer, Monitor: monitor{g},
 		Unit: p.id, Spec: r, User: policy.User, Want: release.WantOf(r), Secrets: &p.secrets,
 	}
 	return g
@@ -211,11 +215,7 @@ func (g *releasing) gate() (outcome, bool) {
 	if result, blocked := g.awaitDependencies(g.r.Spec.DependsOn); blocked {
 		return result, true
 	}
-	// Kept before the action, whose drift and errors may show them.
-	secrets := g.secrets.Values()
-	g.records.EditHeader(g.id, func(header *record.Header) {
-		header.Secrets = slices.Compact(slices.Sorted(slices.Values(append(secrets, header.Secrets...))))
-	})
+	g.keepSecrets()
 	return outcome{}, false
 }
 
@@ -269,6 +269,10 @@ func (g *releasing) settleRecord(got release.Observed) {
 	}
 	g.editRelease(func(known *record.Release) {
 		known.Wanted, known.Suspended = inputs, false
+		// An adopted revision whose version names this very commit or digest has this content.
+		if deployed := *known.Deployed; deployed.Inputs.Content == "" && g.inputs.byContent && deployed.Inputs.ChartVersion == inputs.ChartVersion {
+			deployed.Inputs.Content, known.Deployed = inputs.Content, &deployed
+		}
 		if latest.Tests != release.Failed || !g.job.Want.Test {
 			known.Failure = nil
 		}

@@ -37,23 +37,6 @@ func kustomizationKind() *kind[*kustomizev1.Kustomization] {
 	}
 }
 
-// built is what a Kustomization remembers.
-type built struct {
-	generation int64
-	// digest is of the snapshot that the render is known to be right for.
-	digest string
-	reads  render.Reads
-	// manifests are kept only until they are applied.
-	manifests []object.Manifest
-	applied   bool
-	// checking is the revision whose health is awaited, and since is from when.
-	checking string
-	since    time.Time
-	// awaiting is set from the start of that wait to its happy end.
-	awaiting bool
-	probes
-}
-
 // kustomizing is one pass over a Kustomization.
 type kustomizing struct {
 	*pass
@@ -66,17 +49,20 @@ func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 	reference := k.Spec.SourceRef
 	from := object.NewID(object.SourceKind(reference.Kind), cmp.Or(reference.Namespace, k.Namespace), reference.Name)
 	p.publish(func(state *published) {
-		state.Source, state.Inputs, state.dependsOn = from, []object.ID{p.id, from}, dependencyIDs(p.id, k.Spec.DependsOn)
+		state.Source, state.Inputs, state.dependsOn = from, append(render.Inputs(k), p.id, from), dependencyIDs(p.id, k.Spec.DependsOn)
 	})
 	if result, refused := refuse(map[string]bool{
-		"spec.kubeConfig": k.Spec.KubeConfig != nil, "spec.decryption": k.Spec.Decryption != nil, "spec.postBuild": k.Spec.PostBuild != nil,
+		"spec.kubeConfig": k.Spec.KubeConfig != nil, "spec.decryption.serviceAccountName": k.Spec.Decryption != nil && k.Spec.Decryption.ServiceAccountName != "",
 	}); refused {
 		return result
 	}
 	z.recallInventory()
 	snapshot, result := p.content(from)
 	if snapshot != nil {
-		result = z.sync(snapshot)
+		if result = z.sync(snapshot); result.after == 0 && result.verdict == ready && z.memory.reads.Fetches() {
+			// A URL has no source that would poll it.
+			result.after = max(k.Spec.Interval.Duration, time.Second)
+		}
 	} else if p.request == "" && wasReady(k) && p.lastRevision(from) == k.Status.LastAppliedRevision && result.verdict != stalled {
 		// A restart, or Git being down, changes nothing about what is applied.
 		if result.verdict == waiting {
@@ -105,7 +91,7 @@ func (z kustomizing) sync(snapshot *source.Snapshot) outcome {
 			state.Pending, state.Broken = nil, z.mask(err.Error())
 		}
 	})
-	current := z.memory.applied && wasReady(z.k) && z.k.Status.LastAppliedRevision == revision
+	current := err == nil && z.memory.applied && wasReady(z.k) && z.k.Status.LastAppliedRevision == revision
 	if current && z.request == "" && !z.memory.awaiting {
 		return succeed(meta.ReconciliationSucceededReason, "Applied revision: %s", revision)
 	}
@@ -114,7 +100,7 @@ func (z kustomizing) sync(snapshot *source.Snapshot) outcome {
 		return result
 	}
 	if err != nil {
-		return fail(meta.BuildFailedReason, err)
+		return z.buildFailed(err)
 	}
 	if result, blocked := z.awaitDependencies(z.k.Spec.DependsOn); blocked && !current {
 		return result
@@ -135,43 +121,8 @@ func (z kustomizing) sync(snapshot *source.Snapshot) outcome {
 	if latest := z.k.Status.History.Latest(); latest == nil || latest.Metadata["revision"] != revision {
 		z.k.Status.History.Upsert(snapshot.Digest, time.Now(), time.Since(z.memory.since), meta.ReconciliationSucceededReason, map[string]string{"revision": revision})
 	}
-	z.k.Status.LastAppliedRevision = revision
+	z.k.Status.LastAppliedRevision, z.k.Status.LastAppliedOriginRevision = revision, snapshot.Metadata["org.opencontainers.image.revision"]
 	return succeed(meta.ReconciliationSucceededReason, "Applied revision: %s", revision)
-}
-
-// plan renders, unless nothing that the last render read has changed, and compares the result with the record.
-func (z kustomizing) plan(snapshot *source.Snapshot) (plan.Plan, error) {
-	m := z.memory
-	if m.generation != z.k.Generation || m.digest != snapshot.Digest && !m.reads.Same(snapshot) {
-		m.release()
-		*m = built{}
-		if !wasReady(z.k) || z.k.Status.LastAppliedRevision != snapshot.Revision {
-			z.report("rendering " + snapshot.Revision)
-		}
-		result, err := render.Kustomization(snapshot, z.k.Spec)
-		if err != nil {
-			return plan.Plan{}, err
-		}
-		for _, notice := range result.Notices {
-			z.notice(notice)
-		}
-		m.generation, m.reads, m.manifests = z.k.Generation, result.Reads, result.Manifests
-	}
-	if m.digest = snapshot.Digest; m.applied {
-		return plan.Plan{}, nil
-	}
-	for _, manifest := range m.manifests {
-		z.secrets.AddObject(manifest.Object)
-	}
-	if err := cluster.Resolve(z.api, m.manifests, ""); err != nil {
-		z.subscribe(follows, kindsTopic)
-		return plan.Plan{}, err
-	}
-	work, err := z.cluster.Plan(z.id, m.manifests)
-	if err == nil && len(work.Touched())+len(work.Conflicts) == 0 {
-		m.applied, m.manifests = true, nil
-	}
-	return work, err
 }
 
 func (z kustomizing) apply(work plan.Plan, snapshot *source.Snapshot) outcome {

@@ -47,7 +47,8 @@ func (p *pass) gather(r *helmv2.HelmRelease) (*releaseInputs, outcome) {
 		return nil, result
 	}
 	var err error
-	if gathered.values, err = p.readValues(r); err != nil {
+	// They are read live, never from a cache.
+	if gathered.values, err = render.ReadValues(r, p.readData, &p.secrets); err != nil {
 		return nil, fail("ValuesError", err)
 	}
 	gathered.Inputs = release.InputsOf(r, gathered.chart, gathered.values)
@@ -143,30 +144,4 @@ func (p *pass) chartObject(r *helmv2.HelmRelease) (id object.ID, err error) {
 		r.Status.HelmChart = name
 	}
 	return id, err
-}
-
-// readValues reads valuesFrom live, never from a cache.
-func (p *pass) readValues(r *helmv2.HelmRelease) (map[string]any, error) {
-	var sources []render.ValuesSource
-	for _, reference := range r.Spec.ValuesFrom {
-		id := object.ID{Kind: reference.Kind, Namespace: r.Namespace, Name: reference.Name}
-		data, err := p.readData(id)
-		text, found := data[reference.GetValuesKey()]
-		switch {
-		case err != nil:
-			return nil, err
-		case found:
-			sources = append(sources, render.ValuesSource{ValuesReference: reference, Text: text})
-		case reference.Optional:
-		case data == nil:
-			return nil, fmt.Errorf("valuesFrom names %s, which does not exist; create it, or mark it optional", id)
-		default:
-			return nil, fmt.Errorf("%s has no key %s; add it, or correct valuesKey", id, reference.GetValuesKey())
-		}
-	}
-	var inline []byte
-	if r.Spec.Values != nil {
-		inline = r.Spec.Values.Raw
-	}
-	return render.Values(sources, inline, &p.secrets)
 }

@@ -145,7 +145,7 @@ func outdated(step release.Step, deployed, wanted record.Inputs) (reason, why st
 	case step.Do == release.Stand:
 		return journal.RolledBackReason, fmt.Sprintf("rolled back by hand as revision %d, which stands until the chart or the values change, or holdfast sync", step.Version)
 	case deployed.Content != "" && deployed.Content != wanted.Content:
-		return "ChartVersionUnchanged", fmt.Sprintf("the chart has changed but is still version %s, so the change is not released; raise the version, or set reconcileStrategy: Revision", wanted.ChartVersion)
+		return "ChartVersionUnchanged", fmt.Sprintf("the chart has changed but is still version %s, so the change waits for the next upgrade; raise the version, or set reconcileStrategy: Revision", wanted.ChartVersion)
 	}
 	return "", ""
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"holdfast/internal/cluster"
+	"holdfast/internal/isolate"
 	"holdfast/internal/record"
 	"holdfast/internal/watch"
 )
@@ -20,6 +21,9 @@ import (
 // Options configures the reconciler.
 type Options struct {
 	cluster.Settings
+	Limits isolate.Limits
+	// NoRemoteBases refuses URLs in kustomization files.
+	NoRemoteBases bool
 	// Namespace holds the lease and the applied records.
 	Namespace string
 	CacheDir  string

@@ -7,6 +7,8 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -87,8 +89,11 @@ func condition(live *object.Object, kind string) string {
 	return ""
 }
 
-// CannotPull starts the problem of a pod whose image cannot be had.
-const CannotPull = "cannot pull "
+// NeverStarted reports whether the reason for a workload's wait is that its pod cannot be made, placed or started.
+func NeverStarted(reason string) bool {
+	signs := []string{"cannot pull ", "cannot be scheduled: ", "CreateContainerConfigError: ", "InvalidImageName: ", "Error creating: "}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(reason, sign) })
+}
 
 // PodProblem says what keeps a pod from running, or returns "".
 func PodProblem(pod *object.Object) string {
@@ -96,7 +101,7 @@ func PodProblem(pod *object.Object) string {
 		for _, container := range object.Maps(pod.Object, "status", field) {
 			switch reason := object.Text(container, "state", "waiting", "reason"); reason {
 			case "ErrImagePull", "ImagePullBackOff":
-				return CannotPull + object.Text(container, "image")
+				return "cannot pull " + object.Text(container, "image")
 			case "CrashLoopBackOff":
 				return fmt.Sprintf("container %s keeps crashing", container["name"])
 			case "", "ContainerCreating", "PodInitializing":

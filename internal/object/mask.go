@@ -76,6 +76,9 @@ func (s *Secrets) AddObject(obj *Object) {
 	}
 }
 
+// Has reports whether a value was added.
+func (s *Secrets) Has(value string) bool { return s.values[value] }
+
 // Values lists what was added, sorted.
 func (s *Secrets) Values() []string { return slices.Sorted(maps.Keys(s.values)) }
 

@@ -26,13 +26,9 @@ import (
 	"holdfast/internal/record"
 )
 
-const (
-	// PreflightAnnotation, set to "disabled" on a unit, skips the dry run before its writes.
-	PreflightAnnotation = "holdfast.dev/preflight"
-	// ReinstallAnnotation asks for an uninstall and a fresh install. Like Flux's
-	// forceAt, it counts once, and only while it equals requestedAt.
-	ReinstallAnnotation = "holdfast.dev/reinstallAt"
-)
+// ReinstallAnnotation asks for an uninstall and a fresh install. Like Flux's
+// forceAt, it counts once, and only while it equals requestedAt.
+const ReinstallAnnotation = "holdfast.dev/reinstallAt"
 
 // release installs or upgrades. An error with no version means that nothing was stored and no hook ran.
 func (j *Job) release(ctx context.Context, do Action) (Done, error) {
@@ -90,7 +86,7 @@ func (r *run) render(do Action) error {
 	if spec.Capabilities, err = Capabilities(r.API, slices.Concat(r.crds.Apply...)); err != nil {
 		return err
 	}
-	rendered, err := render.Release(r.Chart, spec)
+	rendered, err := r.Renderer.Release(r.ctx, r.Chart, spec)
 	if err != nil {
 		return err
 	}
@@ -131,6 +127,7 @@ func (r *run) install(config *action.Configuration, empty *chart.Chart) error {
 	install.DisableHooks, install.Replace, install.WaitForJobs = spec.DisableHooks, true, !spec.DisableWaitForJobs
 	// This only picks the method that the helm CLI will use, and its rollback needs the client-side one.
 	install.ServerSideApply = spec.ServerSideApply != nil && *spec.ServerSideApply
+	r.noHooks = spec.DisableHooks
 	r.configure(spec.DisableWait, spec.DisableOpenAPIValidation, spec.DisableTakeOwnership)
 	_, err := install.Run(empty, nil)
 	return err
@@ -141,6 +138,7 @@ func (r *run) upgrade(config *action.Configuration, empty *chart.Chart) error {
 	upgrade.Namespace, upgrade.Timeout = r.target.Namespace, spec.GetTimeout(r.Spec.GetTimeout()).Duration
 	upgrade.DisableHooks, upgrade.ResetValues, upgrade.WaitForJobs = spec.DisableHooks, true, !spec.DisableWaitForJobs
 	upgrade.ServerSideApply = fmt.Sprint(spec.ServerSideApply == helmv2.ServerSideApplyEnabled)
+	r.noHooks = spec.DisableHooks
 	r.configure(spec.DisableWait, spec.DisableOpenAPIValidation, spec.DisableTakeOwnership)
 	_, err := upgrade.Run(r.target.Name, empty, nil)
 	return err
@@ -151,44 +149,6 @@ func (r *run) configure(disableWait, lenient, disableTakeOwnership bool) {
 	if disableTakeOwnership {
 		r.options.MayAdopt = r.mayAdopt
 	}
-}
-
-// prepare sees a rendered revision before it is stored. What it refuses leaves no trace.
-func (r *run) prepare(release *helm.Release) (err error) {
-	_, omitted, err := encode(release, largestRecord)
-	if err != nil {
-		return err
-	}
-	if omitted != nil {
-		r.Monitor.Notice("too large for Helm's storage, and left out of its copy of the chart: " + object.Join(omitted, ", ", 5))
-	}
-	if r.planned, err = r.plan(release, false); err != nil {
-		return err
-	}
-	if err := errors.Join(cluster.Conflicts(r.planned), r.check(plan.Plan{Apply: slices.Concat(r.crds.Apply, r.planned.Apply)})); err != nil {
-		return err
-	}
-	if len(r.crds.Apply) > 0 {
-		// Only now can the server judge the objects of the new kinds.
-		if err := r.applyCRDs(); err != nil {
-			return err
-		}
-		if r.planned, err = r.plan(release, false); err != nil {
-			return err
-		}
-		if err := r.check(r.planned); err != nil {
-			return err
-		}
-	}
-	r.edit(func(known *record.Release) { known.Wanted, known.Suspended = r.mark.Inputs, false })
-	return r.createNamespace(r.ctx)
-}
-
-func (r *run) check(p plan.Plan) error {
-	if r.Spec.Annotations[PreflightAnnotation] == "disabled" {
-		return nil
-	}
-	return r.Cluster.Check(r.ctx, r.Unit, p, r.options)
 }
 
 func (r *run) applyCRDs() error {

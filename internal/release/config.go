@@ -20,11 +20,11 @@ type run struct {
 	*Job
 	// ctx serves Helm's callbacks, which pass none. The action itself is never
 	// cancelled, since Helm would go on working in the background.
-	ctx         context.Context
-	mark        mark
-	options     cluster.Options
-	noWait      bool
-	propagation metav1.DeletionPropagation
+	ctx             context.Context
+	mark            mark
+	options         cluster.Options
+	noWait, noHooks bool
+	propagation     metav1.DeletionPropagation
 
 	crds, planned plan.Plan
 	// pending is the new revision, once it has passed prepare.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -102,7 +101,7 @@ func (r *run) awaitHook(id object.ID, timeout time.Duration) error {
 			return err
 		case <-ticks:
 			description := describe()
-			if strings.Contains(description, health.CannotPull) && r.Monitor.Superseded() {
+			if health.NeverStarted(description) && r.Monitor.Superseded() {
 				return ErrSuperseded
 			}
 			r.Monitor.Waiting("waiting for " + description)

@@ -12,6 +12,7 @@ import (
 
 	"holdfast/internal/cluster"
 	"holdfast/internal/health"
+	"holdfast/internal/isolate"
 	"holdfast/internal/object"
 	"holdfast/internal/record"
 	"holdfast/internal/render"
@@ -40,10 +41,11 @@ type Monitor interface {
 
 // Job is one pass over one HelmRelease.
 type Job struct {
-	API     *watch.API
-	Cluster *cluster.Cluster
-	Records *record.Store
-	Monitor Monitor
+	API      *watch.API
+	Cluster  *cluster.Cluster
+	Records  *record.Store
+	Renderer *isolate.Pool
+	Monitor  Monitor
 
 	Unit object.ID
 	Spec *helmv2.HelmRelease
@@ -88,8 +90,11 @@ func (j *Job) open(ctx context.Context, target Target) (err error) {
 			return err
 		}
 	}
-	j.history, err = j.storage.history(j.Spec.GetTest().GetFilters())
-	return err
+	j.history = j.storage.history(j.Spec.GetTest().GetFilters())
+	for key := range j.storage.damaged {
+		j.Monitor.Notice(fmt.Sprintf("the Secret %s is not a Helm revision, and counts as missing", key))
+	}
+	return nil
 }
 
 // Target returns the release that Observe looked at.
@@ -123,7 +128,12 @@ func (j *Job) Do(ctx context.Context, step Step) (done Done, err error) {
 	case Rollback:
 		done, err = j.rollback(ctx, step.Version)
 	case Uninstall, Replace:
-		done.Changes, err = j.uninstall(ctx, step.Do == Replace)
+		if step.Do == Replace && j.Want.Inputs != nil {
+			err = j.rehearse(ctx)
+		}
+		if err == nil {
+			done.Changes, err = j.uninstall(ctx, step.Do == Replace)
+		}
 	default:
 		err = fmt.Errorf("there is nothing to do for the step %q", step.Do)
 	}
@@ -178,7 +188,7 @@ func (j *Job) restore(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the record's copy of revision %d: %w", deployed.Version, err)
 	}
-	if err := j.createNamespace(ctx); err != nil {
+	if _, err := j.createNamespace(ctx); err != nil {
 		return err
 	}
 	return j.storage.write(j.storage.key(deployed.Version), stored, mark{Inputs: deployed.Inputs})

@@ -223,20 +223,20 @@ func (j *Job) awaited(jobs bool) []object.ID {
 // Awaited lists the objects whose health decides whether a failed release has recovered.
 func (j *Job) Awaited() []object.ID { return j.awaited(true) }
 
-func (j *Job) createNamespace(ctx context.Context) error {
+func (j *Job) createNamespace(ctx context.Context) (created bool, err error) {
 	if !j.Spec.GetInstall().CreateNamespace {
-		return nil
+		return false, nil
 	}
 	name := j.target.Namespace
 	if _, err := j.API.Core.Namespaces().Get(ctx, name, metav1.GetOptions{}); err == nil {
-		return nil
+		return false, nil
 	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"name": name}}}
-	_, err := j.API.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: drift.HelmManager})
+	_, err = j.API.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: drift.HelmManager})
 	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("create the namespace %s: %w", name, err)
+		return false, fmt.Errorf("create the namespace %s: %w", name, err)
 	}
-	return nil
+	return true, nil
 }
 
 // mayAdopt refuses an existing object that is not this release's.

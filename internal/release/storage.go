@@ -45,12 +45,14 @@ type storage struct {
 	client  typed.SecretInterface
 	name    string
 	secrets map[string]*corev1.Secret
+	// damaged holds the keys of the Secrets that cannot be read. They count as missing.
+	damaged map[string]bool
 	// beforeCreate may change or refuse a new revision, and returns its mark.
 	beforeCreate func(*helm.Release) (mark, error)
 }
 
 func openStorage(ctx context.Context, client typed.SecretsGetter, target Target) (*storage, error) {
-	s := &storage{ctx: ctx, client: client.Secrets(target.StorageNamespace), name: target.Name, secrets: map[string]*corev1.Secret{}}
+	s := &storage{ctx: ctx, client: client.Secrets(target.StorageNamespace), name: target.Name, secrets: map[string]*corev1.Secret{}, damaged: map[string]bool{}}
 	list, err := s.client.List(ctx, metav1.ListOptions{LabelSelector: labels.Set{"owner": "helm", "name": target.Name}.String()})
 	if err != nil {
 		return nil, fmt.Errorf("read Helm's storage: %w", err)
@@ -89,12 +91,14 @@ func (s *storage) read(key string) (*helm.Release, error) {
 	return stored, nil
 }
 
-func (s *storage) history(filters []helmv2.Filter) (History, error) {
+func (s *storage) history(filters []helmv2.Filter) History {
 	var history History
 	for key, secret := range s.secrets {
 		stored, err := s.read(key)
 		if err != nil {
-			return nil, err
+			s.damaged[key] = true
+			delete(s.secrets, key)
+			continue
 		}
 		modified := secret.CreationTimestamp.Time
 		if seconds, err := strconv.ParseInt(secret.Labels["modifiedAt"], 10, 64); err == nil && seconds > modified.Unix() {
@@ -103,7 +107,7 @@ func (s *storage) history(filters []helmv2.Filter) (History, error) {
 		history = append(history, summarize(stored, markOf(secret), modified, filters))
 	}
 	slices.SortFunc(history, func(a, b Revision) int { return cmp.Compare(a.Version, b.Version) })
-	return history, nil
+	return history
 }
 
 func (s *storage) write(key string, release *helm.Release, m mark) error {
@@ -120,7 +124,7 @@ func (s *storage) write(key string, release *helm.Release, m mark) error {
 			"owner": "helm", "name": release.Name, "status": release.Info.Status.String(), "version": strconv.Itoa(release.Version),
 		}),
 	}}
-	if s.secrets[key] == nil {
+	if s.secrets[key] == nil && !s.damaged[key] {
 		secret.Labels["createdAt"] = now
 		secret, err = s.client.Create(s.ctx, secret, metav1.CreateOptions{FieldManager: drift.HelmManager})
 	} else {

@@ -32,8 +32,8 @@ type Chart struct {
 	// Digest is of the content alone, whatever the Version.
 	Digest string
 	// Reads tells whether other files would give the same chart.
-	Reads Reads
-	files chartFiles
+	Reads Reads `json:"-"`
+	Files chartFiles
 }
 
 // chartFiles maps names below the chart's folder to contents.
@@ -80,7 +80,7 @@ func loadChart(t *tree, name string, options ChartOptions) (*Chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, Digest: files.digest(), files: files}, nil
+	return &Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, Digest: files.digest(), Files: files}, nil
 }
 
 // WithBuild returns the chart with the build metadata of its version replaced, as Flux marks a revision.
@@ -98,11 +98,11 @@ func (c *Chart) WithBuild(parts ...string) (*Chart, error) {
 // Package returns the files of the chart's archive.
 func (c *Chart) Package() (fs.FS, error) {
 	files := fstest.MapFS{}
-	for name, data := range c.files {
+	for name, data := range c.Files {
 		files[path.Join(c.Name, name)] = &fstest.MapFile{Data: data}
 	}
 	var metadata map[string]any
-	if err := yaml.Unmarshal(c.files["Chart.yaml"], &metadata); err != nil {
+	if err := yaml.Unmarshal(c.Files["Chart.yaml"], &metadata); err != nil {
 		return nil, err
 	}
 	metadata["version"] = c.Version
@@ -113,7 +113,7 @@ func (c *Chart) Package() (fs.FS, error) {
 
 // Load returns a fresh copy for one Helm action.
 func (c *Chart) Load() (*chart.Chart, error) {
-	loaded, err := c.files.load()
+	loaded, err := c.Files.load()
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"holdfast/internal/object"
+
 	"github.com/Masterminds/semver/v3"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 )
@@ -82,7 +84,7 @@ func readDependency(t *tree, dir string, wanted chart.Dependency, options ChartO
 		files, _, err := readChart(t, clean(path.Join(dir, local)), options, depth+1)
 		return files, err
 	case options.Fetch == nil:
-		return nil, fmt.Errorf("%s cannot be reached from here; run helm dependency build, and commit charts/", withoutPassword(wanted.Repository))
+		return nil, fmt.Errorf("%s cannot be reached from here; run helm dependency build, and commit charts/", object.WithoutPassword(wanted.Repository))
 	}
 	files, err := options.Fetch(wanted.Repository, wanted.Name, wanted.Version)
 	if err != nil {

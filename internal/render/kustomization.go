@@ -2,10 +2,7 @@ package render
 
 import (
 	"fmt"
-	"path"
-	"regexp"
 	"slices"
-	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	fluxkustomize "github.com/fluxcd/pkg/apis/kustomize"
@@ -38,66 +35,6 @@ func readKustomization(t *tree, name string) (kustomization, error) {
 	k.FixKustomization()
 	return k, nil
 }
-
-var remote = regexp.MustCompile(`(?i)^(git::)?([a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+[:/]|github\.com[:/])`)
-
-// manifestFiles lists the references that kustomize parses as objects.
-func (k kustomization) manifestFiles() []string {
-	return slices.Concat(k.Resources, k.Generators, k.Transformers, k.Validators)
-}
-
-// yamlFiles lists the other references that kustomize parses as YAML.
-func (k kustomization) yamlFiles() []string {
-	names := slices.Concat(k.Crds, k.Configurations, []string{k.OpenAPI["path"]})
-	for _, patch := range slices.Concat(k.Patches, k.PatchesJson6902) { //nolint:staticcheck // repositories still use the old field
-		names = append(names, patch.Path)
-	}
-	for _, patch := range k.PatchesStrategicMerge { //nolint:staticcheck // likewise
-		names = append(names, string(patch))
-	}
-	for _, replacement := range k.Replacements {
-		names = append(names, replacement.Path)
-	}
-	return names
-}
-
-// dataFiles lists the references that generators read.
-func (k kustomization) dataFiles() []string {
-	var sources []types.KvPairSources
-	for _, generator := range k.ConfigMapGenerator {
-		sources = append(sources, generator.KvPairSources)
-	}
-	for _, generator := range k.SecretGenerator {
-		sources = append(sources, generator.KvPairSources)
-	}
-	var names []string
-	for _, source := range sources {
-		names = append(names, source.EnvSources...)
-		for _, file := range source.FileSources {
-			names = append(names, file[strings.Index(file, "=")+1:])
-		}
-	}
-	return names
-}
-
-// checkReferences refuses what kustomize would fetch by itself, and names a missing resource plainly.
-func (k kustomization) checkReferences(t *tree, name string) error {
-	for _, reference := range slices.Concat(k.manifestFiles(), k.Components, k.yamlFiles(), k.dataFiles()) {
-		if remote.MatchString(reference) {
-			return fmt.Errorf("%s: remote references are not supported; copy %s into the repository", name, withoutPassword(reference))
-		}
-	}
-	for _, reference := range slices.Concat(k.Resources, k.Components) {
-		if exists, _ := t.stat(clean(path.Join(path.Dir(name), reference))); !exists {
-			return fmt.Errorf("%s lists %s, which does not exist; add it, or remove the line", name, reference)
-		}
-	}
-	return nil
-}
-
-var userInfo = regexp.MustCompile(`://[^/]*@`)
-
-func withoutPassword(url string) string { return userInfo.ReplaceAllString(url, "://") }
 
 func hasOverlay(spec kustomizev1.KustomizationSpec) bool {
 	return spec.TargetNamespace+spec.NamePrefix+spec.NameSuffix != "" ||

@@ -25,18 +25,18 @@ var (
 )
 
 // kustomize builds root as if it were the content of the named file.
-func kustomize(t *tree, name string, root kustomization) ([]object.Manifest, error) {
+func (b *build) kustomize(name string, root kustomization) ([]object.Manifest, error) {
 	keepOrigins := slices.Contains(root.BuildMetadata, types.OriginAnnotations)
 	if !keepOrigins {
 		root.BuildMetadata = append(root.BuildMetadata, types.OriginAnnotations)
 	}
-	files := newKustomizeFS(t, name, root)
+	files := newKustomizeFS(b, name, root)
 	resources, err := files.buildShared()
 	if files.ownSchema {
 		resources, err = files.buildAlone()
 	}
 	if err != nil {
-		return nil, errors.New(files.secrets.Mask(err.Error()))
+		return nil, errors.New(b.secrets.Mask(err.Error()))
 	}
 	manifests := make([]object.Manifest, len(resources))
 	for i, built := range resources {
@@ -51,7 +51,7 @@ func (k *kustomizeFS) buildShared() ([]*resource.Resource, error) {
 	loadSchema()
 	schemaLock.RLock()
 	defer schemaLock.RUnlock()
-	return k.build()
+	return k.run()
 }
 
 func (k *kustomizeFS) buildAlone() ([]*resource.Resource, error) {
@@ -61,10 +61,10 @@ func (k *kustomizeFS) buildAlone() ([]*resource.Resource, error) {
 	defer openapi.Schema()
 	defer openapi.ResetOpenAPI()
 	k.alone = true
-	return k.build()
+	return k.run()
 }
 
-func (k *kustomizeFS) build() (resources []*resource.Resource, err error) {
+func (k *kustomizeFS) run() (resources []*resource.Resource, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("kustomize crashed on %s: %v", k.rootName, cause)
@@ -93,7 +93,12 @@ func (k *kustomizeFS) manifest(built *resource.Resource, keepOrigin bool) (objec
 			manifest.Origin.Line, longest = declared.line, len(declared.id.Name)
 		}
 	}
-	data, err := built.MarshalJSON()
+	manifest.Origin.File = object.ShowRemotes(manifest.Origin.File)
+	var data []byte
+	err := k.variables.substitute(built)
+	if err == nil {
+		data, err = built.MarshalJSON()
+	}
 	if err == nil {
 		manifest.Object, err = object.FromJSON(data)
 	}

@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
@@ -17,33 +18,24 @@ import (
 // kustomizeFS shows a tree to kustomize, read-only. It checks each file on the
 // way, so that an error names the file and line and kustomize parses nothing unbounded.
 type kustomizeFS struct {
-	tree     *tree
+	*build
 	rootName string
 	root     kustomization
 
 	// roles says how the kustomization files read so far use each path.
 	roles    map[string]role
 	declared map[string][]declaration
-	secrets  object.Secrets
 
 	alone, ownSchema bool
 }
-
-type role int
-
-const (
-	asData role = iota
-	asYAML
-	asManifests
-)
 
 type declaration struct {
 	id   object.ID
 	line int
 }
 
-func newKustomizeFS(t *tree, rootName string, root kustomization) *kustomizeFS {
-	return &kustomizeFS{tree: t, rootName: rootName, root: root, roles: map[string]role{}, declared: map[string][]declaration{}}
+func newKustomizeFS(b *build, rootName string, root kustomization) *kustomizeFS {
+	return &kustomizeFS{build: b, rootName: rootName, root: root, roles: map[string]role{}, declared: map[string][]declaration{}}
 }
 
 func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
@@ -61,6 +53,9 @@ func (k *kustomizeFS) read(name string) ([]byte, error) {
 	}
 	if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
 		nested, err := readKustomization(k.tree, name)
+		if err == nil {
+			err = nested.mountRemotes(name, k.mayFetch)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -69,6 +64,13 @@ func (k *kustomizeFS) read(name string) ([]byte, error) {
 	data, err := k.tree.read(name)
 	if err != nil || k.roles[name] == asData {
 		return data, err
+	}
+	if k.roles[name] == asSecretData {
+		k.secrets.Add(string(data))
+		return k.decrypter.data(name, data)
+	}
+	if data, err = k.decrypter.manifests(name, data); err != nil {
+		return nil, err
 	}
 	if k.roles[name] == asYAML {
 		_, err = object.Documents(name, data)
@@ -87,13 +89,13 @@ func (k *kustomizeFS) admit(name string, content kustomization) ([]byte, error) 
 		k.ownSchema = true
 		return nil, errOwnSchema
 	}
-	if err := content.checkReferences(k.tree, name); err != nil {
+	if err := content.checkResources(k.tree, name); err != nil {
 		return nil, err
 	}
-	for use, references := range [][]string{asYAML: content.yamlFiles(), asManifests: content.manifestFiles()} {
-		for _, reference := range references {
-			k.roles[clean(path.Join(path.Dir(name), reference))] = role(use)
-		}
+	k.roles[clean(path.Join(path.Dir(name), content.OpenAPI["path"]))] = asYAML
+	for _, reference := range content.references() {
+		_, target := reference.split()
+		k.roles[clean(path.Join(path.Dir(name), target))] = reference.role
 	}
 	// Encoding drops an empty list, and kustomize refuses a file with nothing in it.
 	resources := append([]string{}, content.Resources...)
@@ -115,7 +117,24 @@ func (k *kustomizeFS) index(name string, data []byte) error {
 		k.secrets.AddObject(manifest.Object)
 		k.declared[name] = append(k.declared[name], declaration{manifest.ID(), manifest.Origin.Line})
 	}
-	return checkNames(file.Manifests)
+	return errors.Join(checkNames(file.Manifests), refuseURLs(file.Manifests))
+}
+
+// refuseURLs keeps the configuration of a built-in plugin from having kustomize fetch a file by itself.
+func refuseURLs(manifests []object.Manifest) error {
+	for _, manifest := range manifests {
+		if manifest.GetAPIVersion() != konfig.BuiltinPluginApiVersion {
+			continue
+		}
+		var texts object.Secrets
+		for _, field := range []string{"path", "paths", "files", "envs", "replacements", "targetFilePath"} {
+			texts.AddLeaves(manifest.Object.Object[field])
+		}
+		if slices.ContainsFunc(texts.Values(), func(text string) bool { return !strings.Contains(text, "\n") && strings.Contains(text, "://") }) {
+			return manifest.Fault(errors.New("a plugin may not read a URL; copy the file into the repository"))
+		}
+	}
+	return nil
 }
 
 func (k *kustomizeFS) IsDir(name string) bool { return k.tree.isDir(clean(name)) }

@@ -60,7 +60,7 @@ func PostRender(manifests []object.Manifest, renderers []helmv2.PostRenderer) ([
 		}
 		root.patch(renderer.Kustomize.Patches, renderer.Kustomize.Images)
 		t := newTree(files)
-		patched, err := kustomize(t, "kustomization.yaml", root)
+		patched, err := (&build{tree: t}).kustomize("kustomization.yaml", root)
 		if err = cmp.Or(t.fault, err); err != nil {
 			return nil, fmt.Errorf("spec.postRenderers[%d]: %w", i, err)
 		}

@@ -6,12 +6,15 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/getsops/sops/v3/aes"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
@@ -22,37 +25,94 @@ import (
 type Result struct {
 	Manifests []object.Manifest
 	Notices   []string
+	// Secrets are the values that were decrypted.
+	Secrets []string
 	// Reads tells whether other files would give the same result.
 	Reads Reads
 }
 
-// Kustomization builds the folder that spec names, with the spec's overlay.
-func Kustomization(files fs.FS, spec kustomizev1.KustomizationSpec) (Result, error) {
-	b := &build{tree: newTree(files), dir: clean(spec.Path)}
-	manifests, err := b.run(spec)
+// KustomizationSpec is everything besides the files that a Kustomization is rendered from.
+type KustomizationSpec struct {
+	Spec kustomizev1.KustomizationSpec
+	// Variables are those of substituteFrom.
+	Variables map[string]string
+	// Keys is the content of the decryption Secret.
+	Keys map[string][]byte
+	// NoRemotes refuses URLs in kustomization files.
+	NoRemotes bool
+	// KeepCiphertext passes encrypted Secrets through as they are, for whoever has no key.
+	KeepCiphertext bool
+}
+
+// Kustomization builds the folder that the spec names, with the spec's overlay.
+func Kustomization(files fs.FS, in KustomizationSpec) (Result, error) {
+	b := &build{tree: newTree(files), dir: clean(in.Spec.Path), mayFetch: !in.NoRemotes}
+	manifests, err := b.runAll(in)
 	// Kustomize takes a file that it cannot read for one that is absent.
-	if b.tree.fault != nil {
-		err = b.tree.fault
+	if err = cmp.Or(b.tree.fault, err); err != nil {
+		return Result{}, errors.New(b.secrets.Mask(object.ShowRemotes(err.Error())))
 	}
-	if err != nil {
-		return Result{}, err
+	return Result{Manifests: manifests, Notices: b.notices, Secrets: b.decrypted.Values(), Reads: b.tree.reads}, nil
+}
+
+// build is one run of kustomize, or one reading of a plain folder.
+type build struct {
+	tree      *tree
+	dir       string
+	mayFetch  bool
+	variables variables
+	decrypter *decrypter
+	notices   []string
+	// secrets are to be masked in an error. Those that were decrypted are to be masked for good.
+	secrets, decrypted object.Secrets
+}
+
+func (b *build) runAll(in KustomizationSpec) (manifests []object.Manifest, err error) {
+	defer func() { b.secrets.Add(b.decrypted.Values()...) }()
+	if b.variables, err = variablesOf(in.Spec.PostBuild, in.Variables); err != nil {
+		return nil, err
 	}
-	if err := checkNames(manifests); err != nil {
-		return Result{}, err
+	if in.Spec.Decryption != nil && !in.KeepCiphertext {
+		b.decrypter = &decrypter{Cipher: aes.NewCipher(), secrets: &b.decrypted}
+		if b.decrypter.keys, err = readKeys(in.Keys); err != nil {
+			return nil, err
+		}
 	}
-	if common := spec.CommonMetadata; common != nil {
-		for _, manifest := range manifests {
+	if manifests, err = b.run(in.Spec); err != nil {
+		return nil, err
+	}
+	faults := []error{checkNames(manifests)}
+	for _, manifest := range manifests {
+		if !in.KeepCiphertext {
+			faults = append(faults, b.decrypter.finish(manifest))
+		}
+		if common := in.Spec.CommonMetadata; common != nil {
 			object.AddMetadata(manifest.Object, common.Labels, common.Annotations)
 		}
 	}
-	return Result{Manifests: manifests, Notices: b.notices, Reads: b.tree.reads}, nil
+	return manifests, errors.Join(faults...)
 }
 
-// build is one render of a Kustomization.
-type build struct {
-	tree    *tree
-	dir     string
-	notices []string
+// manifests reads a file that should hold objects. It may instead hold none at
+// all, but not a mixture: skipping a mistyped object would delete it.
+func (b *build) manifests(name string) (object.File, error) {
+	data, err := b.tree.read(name)
+	if err != nil {
+		return object.File{}, err
+	}
+	// A file that only sits beside the manifests may be encrypted for someone else.
+	plain, sealed := b.decrypter.manifests(name, data)
+	if sealed == nil {
+		data = plain
+	}
+	file, err := object.Decode(name, data, object.Kustomize)
+	switch {
+	case err != nil || len(file.Manifests) == 0:
+		return file, err
+	case len(file.Foreign) > 0:
+		return file, notAnObject(file.Foreign[0])
+	}
+	return file, sealed
 }
 
 func (b *build) run(spec kustomizev1.KustomizationSpec) ([]object.Manifest, error) {
@@ -71,7 +131,7 @@ func (b *build) run(spec kustomizev1.KustomizationSpec) ([]object.Manifest, erro
 		if err := b.scan(b.dir, &folder); err != nil {
 			return nil, err
 		}
-		if !folder.nested && !hasOverlay(spec) {
+		if !folder.nested && !hasOverlay(spec) && b.variables == nil {
 			return folder.manifests, nil
 		}
 		name, root.Resources = path.Join(b.dir, "kustomization.yaml"), folder.resources
@@ -79,7 +139,10 @@ func (b *build) run(spec kustomizev1.KustomizationSpec) ([]object.Manifest, erro
 	if err := root.overlay(spec, func(component string) bool { return b.tree.isDir(path.Join(b.dir, component)) }); err != nil {
 		return nil, err
 	}
-	return kustomize(b.tree, name, root)
+	if err := root.mountRemotes(name, b.mayFetch); err != nil {
+		return nil, err
+	}
+	return b.kustomize(name, root)
 }
 
 // scan is what a folder without a kustomization file holds.
@@ -102,7 +165,7 @@ func (b *build) scan(dir string, found *scan) error {
 				return err
 			}
 		case extension == ".yaml" || extension == ".yml":
-			file, err := b.tree.manifests(name)
+			file, err := b.manifests(name)
 			if err != nil {
 				return err
 			}

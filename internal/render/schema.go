@@ -5,7 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+
+	"holdfast/internal/object"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
@@ -35,11 +40,36 @@ func validate(loaded *chart.Chart, values map[string]any) error {
 	if err != nil {
 		return fmt.Errorf("%w; mend the schema, or set disableSchemaValidation", err)
 	}
-	if err := schema.Validate(values); err != nil {
-		_, causes, _ := strings.Cut(err.Error(), "\n")
-		return errors.New(strings.TrimSpace(causes))
+	err = schema.Validate(values)
+	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
+		return errors.New(object.Join(slices.Compact(slices.Sorted(slices.Values(violations(invalid)))), "; ", 10))
 	}
-	return nil
+	return err
+}
+
+// violations says what is wanted where. The library's own text quotes the value, which may be a secret.
+func violations(invalid *jsonschema.ValidationError) []string {
+	var found []string
+	for _, cause := range invalid.Causes {
+		found = append(found, violations(cause)...)
+	}
+	if found != nil {
+		return found
+	}
+	want := "it breaks the rule " + strings.Join(invalid.ErrorKind.KeywordPath(), "/")
+	switch rule := invalid.ErrorKind.(type) {
+	case *kind.Type:
+		want = fmt.Sprintf("got %s, want %s", rule.Got, strings.Join(rule.Want, " or "))
+	case *kind.Required:
+		want = "it lacks " + strings.Join(rule.Missing, ", ")
+	case *kind.AdditionalProperties:
+		want = "it may not have " + strings.Join(slices.Sorted(slices.Values(rule.Properties)), ", ")
+	case *kind.Enum:
+		want = fmt.Sprintf("want one of %v", rule.Want)
+	case *kind.Pattern:
+		want = "it must match " + rule.Want
+	}
+	return []string{"at /" + strings.Join(invalid.InstanceLocation, "/") + ": " + want}
 }
 
 // schemaFiles resolves a schema's references among the files of its chart.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
+	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 
@@ -18,8 +20,8 @@ import (
 type Reads map[read][sha256.Size]byte
 
 type read struct {
-	what aspect
-	name string
+	What aspect
+	Name string
 }
 
 type aspect int
@@ -34,19 +36,39 @@ const (
 func (r Reads) Same(files fs.FS) bool {
 	again := newTree(files)
 	for read, before := range r {
-		switch read.what {
+		switch read.What {
 		case presence:
-			again.stat(read.name)
+			again.stat(read.Name)
 		case listing:
-			again.list(read.name)
+			again.list(read.Name)
 		case content:
-			_, _ = again.read(read.name) // a failure shows in the fingerprint
+			_, _ = again.read(read.Name) // a failure shows in the fingerprint
 		}
 		if again.reads[read] != before {
 			return false
 		}
 	}
 	return r != nil && again.fault == nil
+}
+
+// Digest is the same for two renders that saw the same.
+func (r Reads) Digest() string {
+	var lines []string
+	for read, seen := range r {
+		lines = append(lines, fmt.Sprintf("%d %q %x", read.What, read.Name, seen))
+	}
+	slices.Sort(lines)
+	return object.Digest([]byte(strings.Join(lines, "\n")))
+}
+
+// Fetches reports whether the render read anything from a URL.
+func (r Reads) Fetches() bool {
+	for read := range r {
+		if strings.HasPrefix(read.Name, object.RemoteDir) {
+			return true
+		}
+	}
+	return false
 }
 
 // tree is a render's only way to the files, and notes what passes.
@@ -106,20 +128,6 @@ func (t *tree) read(name string) ([]byte, error) {
 	data, err := fs.ReadFile(t.files, name)
 	t.note(content, name, data, err)
 	return data, err
-}
-
-// manifests reads a file that should hold objects. It may instead hold none at
-// all, but not a mixture: skipping a mistyped object would delete it.
-func (t *tree) manifests(name string) (object.File, error) {
-	data, err := t.read(name)
-	if err != nil {
-		return object.File{}, err
-	}
-	file, err := object.Decode(name, data, object.Kustomize)
-	if err == nil && len(file.Foreign) > 0 && len(file.Manifests) > 0 {
-		err = notAnObject(file.Foreign[0])
-	}
-	return file, err
 }
 
 func notAnObject(at object.Origin) error {

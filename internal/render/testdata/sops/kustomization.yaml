@@ -1,0 +1,3 @@
+resources: [base]
+components: [component]
+patches: [{path: patch.yaml}]
