@@ -14,6 +14,7 @@ var commands = map[string]struct {
 }{
 	"commit":    {(*script).commit, "[-C DIR] [-b BRANCH] [MESSAGE]"},
 	"gitserver": {(*script).gitServer, "down|up|delay DURATION [DIR]"},
+	"gitlogin":  {(*script).gitLogin, "USER PASSWORD"},
 	"host":      {(*script).controlHost, "down|up|delay DURATION|throttle SECONDS|login USER PASSWORD"},
 	"replace":   {(*script).replace, "FILE OLD NEW"},
 	"release":   {(*script).release, "FILE NAME [SPEC-LINE...]"},

@@ -34,7 +34,7 @@ func (k *keyring) secret(reference *meta.LocalObjectReference) map[string][]byte
 		k.err = fmt.Errorf("%w: %s does not exist; create it, or correct the reference", source.ErrAccess, id)
 	}
 	for key, value := range data {
-		if !slices.Contains([]string{"username", "address", "known_hosts", "githubAppBaseURL"}, key) {
+		if !slices.Contains([]string{"username", "address", "known_hosts", "githubAppBaseURL", "githubAppInstallationOwner"}, key) {
 			k.p.secrets.Add(string(value))
 		}
 	}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"holdfast/internal/source"
 )
@@ -18,38 +20,91 @@ func gitRepositoryKind() *kind[*sourcev1.GitRepository] {
 			return common{g.Spec.Suspend, g.Spec.Interval.Duration, &g.Status.ObservedGeneration, &g.Status.LastHandledReconcileAt, &g.Status}
 		},
 		reconcile: reconcileGitRepository,
-		idle:      func(p *pass, g *sourcev1.GitRepository) { p.holdStill(gitRemote(p, g)) },
+		idle: func(p *pass, g *sourcev1.GitRepository) {
+			if included := p.includes(g); included.obstacle.verdict != waiting {
+				p.holdStill(gitRemote(p, g, included))
+			}
+		},
 	}
 }
 
 func reconcileGitRepository(p *pass, g *sourcev1.GitRepository) outcome {
-	spec := g.Spec
-	if result, refused := refuse(map[string]bool{
-		"spec.secretRef": spec.SecretRef != nil, "spec.proxySecretRef": spec.ProxySecretRef != nil,
-		"spec.provider": g.GetProvider() != sourcev1.GitProviderGeneric, "spec.serviceAccountName": spec.ServiceAccountName != "",
-		"spec.verify": spec.Verification != nil, "spec.include": len(spec.Include) > 0,
-		"spec.recurseSubmodules": spec.RecurseSubmodules, "spec.sparseCheckout": len(spec.SparseCheckout) > 0,
-		"spec.ref.semver": spec.Reference != nil && spec.Reference.SemVer != "",
-	}); refused {
-		return result
+	included := p.includes(g)
+	if included.obstacle.verdict == waiting {
+		return included.obstacle
 	}
-	result := p.poll(g, gitRemote(p, g))
+	// It polls even without its includes, so that a snapshot of another spec or other keys is withdrawn.
+	result := p.poll(g, gitRemote(p, g, included))
+	if obstacle := included.obstacle; included.err() != nil && result.verdict == failed {
+		removeConditions(g, sourcev1.FetchFailedCondition)
+		setCondition(g, sourcev1.IncludeUnavailableCondition, metav1.ConditionTrue, obstacle.reason, obstacle.message)
+		return obstacle
+	}
+	removeConditions(g, sourcev1.IncludeUnavailableCondition)
 	if result.verdict == ready {
-		g.Status.ObservedIgnore = spec.Ignore
+		spec, status := g.Spec, &g.Status
+		status.ObservedIgnore, status.ObservedRecurseSubmodules, status.ObservedSparseCheckout = spec.Ignore, spec.RecurseSubmodules, spec.SparseCheckout
+		status.ObservedInclude, status.IncludedArtifacts = spec.Include, p.includedArtifacts(included, status.IncludedArtifacts)
+		if status.SourceVerificationMode = nil; spec.Verification != nil {
+			status.SourceVerificationMode = new(spec.Verification.GetMode())
+		}
 	}
 	return result
 }
 
-func gitRemote(p *pass, g *sourcev1.GitRepository) remote {
-	git := source.Git{URL: g.Spec.URL, Ref: *cmp.Or(g.Spec.Reference, &sourcev1.GitRepositoryRef{}), Ignore: *cmp.Or(g.Spec.Ignore, new(""))}
+func gitRemote(p *pass, g *sourcev1.GitRepository, included inclusion) remote {
+	spec := g.Spec
+	git := source.Git{
+		URL: spec.URL, Ref: *cmp.Or(spec.Reference, &sourcev1.GitRepositoryRef{}), Ignore: *cmp.Or(spec.Ignore, new("")),
+		Sparse: spec.SparseCheckout, Submodules: spec.RecurseSubmodules, Include: included.parts,
+	}
+	err := cmp.Or(included.err(), readGitKeys(p, g, &git), readGitLogin(p, g, &git))
 	return remote{
-		identity: fmt.Sprint(git), repository: git.Repository(), line: git.Line(),
-		interval: g.Spec.Interval, timeout: g.Spec.Timeout, failureReason: sourcev1.GitOperationFailedReason, artifact: &g.Status.Artifact,
+		identity: identityOf(git.URL, git.Ref, git.Ignore, git.Sparse, git.Submodules, spec.Include, git.Verify), err: err,
+		unsupported: map[string]bool{
+			"spec.provider: " + spec.Provider: !slices.Contains([]string{sourcev1.GitProviderGeneric, sourcev1.GitProviderGitHub}, g.GetProvider()),
+			"spec.serviceAccountName":         spec.ServiceAccountName != "",
+		},
+		repository: git.Repository(), line: git.Line(), verified: git.Verify != nil,
+		interval: spec.Interval, timeout: spec.Timeout, failureReason: sourcev1.GitOperationFailedReason, artifact: &g.Status.Artifact,
 		fetch: func(ctx context.Context, have *source.Snapshot, pin string) (*source.Snapshot, error) {
-			if pin != "" {
-				return git.Pinned(pin).Fetch(ctx, p.fetcher, have)
+			if pin != "" && !included.matches(g.Status.IncludedArtifacts) {
+				return nil, fmt.Errorf("spec.include: %w", errMovedOn)
 			}
-			return git.Fetch(ctx, p.fetcher, have)
+			return git.Pinned(pin).Fetch(ctx, p.fetcher, have)
 		},
 	}
+}
+
+// readGitKeys gives git the keys that it is to trust.
+func readGitKeys(p *pass, g *sourcev1.GitRepository, git *source.Git) error {
+	verify, keys := g.Spec.Verification, keyring{p: p, namespace: g.Namespace}
+	if verify == nil {
+		return nil
+	}
+	git.Verify = &source.GitVerification{Mode: verify.GetMode(), Keys: keys.secret(&verify.SecretRef)}
+	if keys.err != nil {
+		return fmt.Errorf("%w: %w", source.ErrVerification, keys.err)
+	}
+	return nil
+}
+
+// readGitLogin gives git its credentials and its proxy.
+func readGitLogin(p *pass, g *sourcev1.GitRepository, git *source.Git) error {
+	keys := keyring{p: p, namespace: g.Namespace}
+	git.Access = keys.access(g.Spec.SecretRef, nil, g.Spec.ProxySecretRef)
+	data := keys.secret(g.Spec.SecretRef)
+	git.SSH = source.SSH{Identity: data["identity"], KnownHosts: data["known_hosts"], Passphrase: line(data["password"])}
+	if data["identity"] != nil && data["username"] == nil {
+		git.Access.Password = "" // it is the passphrase
+	}
+	if g.GetProvider() == sourcev1.GitProviderGitHub {
+		git.App = &source.GitHubApp{
+			ID: line(data["githubAppID"]), InstallationID: line(data["githubAppInstallationID"]), Owner: line(data["githubAppInstallationOwner"]),
+			PrivateKey: string(data["githubAppPrivateKey"]), BaseURL: line(data["githubAppBaseURL"]),
+		}
+	} else if data["githubAppID"] != nil {
+		return fmt.Errorf("%w: the Secret %s is for a GitHub App; set spec.provider to github", source.ErrAccess, g.Spec.SecretRef.Name)
+	}
+	return keys.err
 }

@@ -23,6 +23,7 @@ type Fetcher struct {
 	// CacheDir holds the content of snapshots.
 	CacheDir string
 	hosts    hosts
+	tokens   appTokens
 }
 
 // Access says how to reach a source's host.

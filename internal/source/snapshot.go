@@ -34,6 +34,9 @@ type Snapshot struct {
 	pack  *os.File
 	nodes map[string]*node
 
+	// recipe is set for Git; see [Git.recipe].
+	recipe string
+
 	// Only the snapshot of a Helm repository uses these.
 	etag  string
 	index func() (*index, error)
