@@ -107,7 +107,7 @@ func (g Git) trusted(store *gitStore, target gitTarget) (*gitobject.Commit, erro
 
 // recipe digests all that decides what a snapshot holds, and whether it is accepted.
 func (g Git) recipe(target gitTarget) string {
-	parts := []any{target.label, target.hash.String(), g.Verify, g.Ignore, g.NoIgnore, g.Sparse, g.Submodules}
+	parts := []any{target.label, target.hash.String(), g.pin, g.Verify, g.Ignore, g.NoIgnore, g.Sparse, g.Submodules}
 	for _, include := range g.Include {
 		parts = append(parts, include.Snapshot.Digest, include.From, include.To)
 	}
