@@ -16,6 +16,8 @@ var commands = map[string]struct {
 	"gitserver": {(*script).gitServer, "down|up|delay DURATION [DIR]"},
 	"gitlogin":  {(*script).gitLogin, "USER PASSWORD"},
 	"host":      {(*script).controlHost, "down|up|delay DURATION|throttle SECONDS|login USER PASSWORD"},
+	"artifact":  {(*script).pushArtifact, "DIR REPOSITORY:TAG"},
+	"cosign":    {(*script).cosign, "key FILE|sign FILE REPOSITORY:TAG|bundle FILE REPOSITORY:TAG"},
 	"replace":   {(*script).replace, "FILE OLD NEW"},
 	"release":   {(*script).release, "FILE NAME [SPEC-LINE...]"},
 	"noise":     {(*script).noise, "FILE BYTES"},

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/registry"
+
+	"holdfast/internal/source/ocitest"
 )
 
 var silent = log.New(io.Discard, "", 0)
@@ -28,7 +30,7 @@ func NewHost(t testing.TB, dir string) *Host {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// The scenario's own pushes are never in trouble.
 		switch gate := h.gate.Load(); {
-		case gate != nil && !strings.HasPrefix(r.UserAgent(), "Helm") && !(*gate)(w, r):
+		case gate != nil && !strings.HasPrefix(r.UserAgent(), "Helm") && !strings.HasPrefix(r.UserAgent(), ocitest.UserAgent) && !(*gate)(w, r):
 		case strings.HasPrefix(r.URL.Path, "/v2/"):
 			images.ServeHTTP(w, r)
 		default:

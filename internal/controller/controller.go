@@ -26,6 +26,9 @@ import (
 
 // reconciler holds everything that passes share.
 type reconciler struct {
+	// followAccounts starts the watch of ServiceAccounts, once a source names one.
+	followAccounts sync.Once
+
 	options  Options
 	api      *watch.API
 	records  *record.Store

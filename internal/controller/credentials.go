@@ -3,13 +3,14 @@ package controller
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"holdfast/internal/object"
 	"holdfast/internal/source"
@@ -73,21 +74,34 @@ func line(value []byte) string { return strings.TrimRight(string(value), "\r\n")
 // logins returns the Docker configurations of a Secret, and of an account's pull Secrets.
 func (k *keyring) logins(reference *meta.LocalObjectReference, account string) [][]byte {
 	references := []*meta.LocalObjectReference{reference}
-	if account != "" && k.err == nil {
-		found, err := k.p.api.Core.ServiceAccounts(k.namespace).Get(k.p.ctx, account, metav1.GetOptions{})
-		if err != nil {
-			k.err = fmt.Errorf("%w: spec.serviceAccountName: %w", source.ErrAccess, err)
-			return nil
-		}
-		for _, pull := range found.ImagePullSecrets {
-			references = append(references, &meta.LocalObjectReference{Name: pull.Name})
-		}
+	for _, name := range k.pullSecrets(account) {
+		references = append(references, &meta.LocalObjectReference{Name: name})
 	}
 	var logins [][]byte
 	for _, reference := range references {
-		if config := k.secret(reference)[corev1.DockerConfigJsonKey]; config != nil {
+		data := k.secret(reference)
+		if config := data[corev1.DockerConfigJsonKey]; config != nil {
 			logins = append(logins, config)
+		} else if auths := data[corev1.DockerConfigKey]; auths != nil {
+			logins = append(logins, fmt.Appendf(nil, `{"auths":%s}`, auths))
 		}
 	}
 	return logins
 }
+
+// pullSecrets returns the names of an account's pull Secrets.
+func (k *keyring) pullSecrets(account string) []string {
+	if account == "" || k.err != nil {
+		return nil
+	}
+	// Few clusters need this watch. Its first list runs the pass again, so nothing is missed.
+	k.p.followAccounts.Do(func() { k.p.followInputs(k.p.ctx, serviceAccountKind) })
+	id := object.NewID(serviceAccountKind, k.namespace, account)
+	names, err := k.p.input(id)
+	if k.err = err; err == nil && names == nil {
+		k.err = fmt.Errorf("%w: %s does not exist; create it, or correct spec.serviceAccountName", source.ErrAccess, id)
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+var serviceAccountKind = schema.GroupKind{Kind: "ServiceAccount"}

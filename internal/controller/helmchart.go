@@ -125,7 +125,9 @@ func chartFiles(p *pass, c *sourcev1.HelmChart) (*source.Snapshot, outcome) {
 	p.subscribe(reads, id)
 	repository, isRepository := p.helmRepositories.cache.Get(id)
 	inRegistry := isRepository && repository.Spec.Type == sourcev1.HelmRepositoryTypeOCI
-	if result, refused := refuse(map[string]bool{"spec.verify": c.Spec.Verify != nil}); refused {
+	// A repository that does not exist yet may turn out to be a registry.
+	isUnverifiable := c.Spec.Verify != nil && !inRegistry && (isRepository || !id.Is(object.HelmRepository))
+	if result, refused := refuse(map[string]bool{"spec.verify for a chart that is not in a HelmRepository of type oci": isUnverifiable}); refused {
 		return nil, result
 	}
 	var index *source.Snapshot
@@ -134,7 +136,11 @@ func chartFiles(p *pass, c *sourcev1.HelmChart) (*source.Snapshot, outcome) {
 		if index, result = p.content(id); index == nil {
 			return nil, result
 		}
+		if !isRepository && id.Is(object.HelmRepository) {
+			return nil, wait(meta.ProgressingReason, "waiting for "+id.String())
+		}
 		if c.Status.ObservedSourceArtifactRevision = index.Revision; !isRepository {
+			removeConditions(c, sourcev1.SourceVerifiedCondition)
 			return index, result
 		}
 	}
@@ -145,6 +151,10 @@ func chartFiles(p *pass, c *sourcev1.HelmChart) (*source.Snapshot, outcome) {
 func pullChart(p *pass, c *sourcev1.HelmChart, h *sourcev1.HelmRepository, index *source.Snapshot) (*source.Snapshot, outcome) {
 	repository, from := p.openRepository(h)
 	from.identity, from.failureReason = identityOf(h.Spec.URL, c.Spec.Chart, c.Spec.Version), chartPullReason
+	if verify := c.Spec.Verify; verify != nil {
+		spec := sourcev1.OCIRepositoryVerification{Provider: verify.Provider, SecretRef: verify.SecretRef, MatchOIDCIdentity: verify.MatchOIDCIdentity}
+		p.demandSignature(&spec, &repository.OCI, &from)
+	}
 	from.fetch = func(ctx context.Context, have *source.Snapshot, _ string) (*source.Snapshot, error) {
 		return repository.FetchChart(ctx, p.fetcher, index, c.Spec.Chart, c.Spec.Version, have)
 	}
@@ -180,7 +190,9 @@ func holdHelmChart(p *pass, c *sourcev1.HelmChart) {
 	if state, _ := p.look(p.id, 0); state.chart != nil || known == nil {
 		return
 	}
-	c.Spec.Version, _, _ = strings.Cut(cmp.Or(known.Revision, c.Spec.Version), "+")
+	if c.Spec.Version = cmp.Or(known.Revision, c.Spec.Version); len(c.Spec.ValuesFiles) > 0 {
+		c.Spec.Version, _, _ = strings.Cut(c.Spec.Version, "+") // the rest is our own stamp
+	}
 	if chart, _ := buildChart(p, c); chart != nil && chart.Digest == known.Metadata[contentKey] {
 		chart.Version = known.Revision
 		p.publish(func(state *published) { state.chart = chart })

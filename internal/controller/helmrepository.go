@@ -77,6 +77,9 @@ func (p *pass) fetchDependency(address, chart, version string) (fs.FS, error) {
 	}
 	// One that is made later may be what the chart lacks.
 	p.subscribe(follows, anyOf(object.HelmRepository))
+	if result, refused := refuse(from.unsupported); refused {
+		return nil, fmt.Errorf("the HelmRepository for %s: %s", chart, result.message)
+	}
 	if from.err != nil {
 		return nil, from.err
 	}

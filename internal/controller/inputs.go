@@ -34,6 +34,7 @@ func (p *pass) input(id object.ID) (map[string][]byte, error) {
 }
 
 // readData reads a Secret or a ConfigMap live, and returns nil if there is none.
+// Of a ServiceAccount, the keys are the names of its pull Secrets.
 func (p *pass) readData(id object.ID) (map[string][]byte, error) {
 	data := map[string][]byte{}
 	var err error
@@ -41,6 +42,13 @@ func (p *pass) readData(id object.ID) (map[string][]byte, error) {
 		secret, getErr := p.api.Core.Secrets(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
 		if err = getErr; err == nil && secret.Data != nil {
 			data = secret.Data
+		}
+	} else if id.Is(serviceAccountKind) {
+		account, getErr := p.api.Core.ServiceAccounts(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
+		if err = getErr; err == nil {
+			for _, pull := range account.ImagePullSecrets {
+				data[pull.Name] = nil
+			}
 		}
 	} else {
 		configMap, getErr := p.api.Core.ConfigMaps(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})

@@ -36,9 +36,9 @@ func ociRemote(p *pass, o *sourcev1.OCIRepository) remote {
 		MediaType: o.GetLayerMediaType(), Whole: o.GetLayerOperation() == sourcev1.OCILayerCopy,
 		Access: keys.access(spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef), Logins: keys.logins(spec.SecretRef, spec.ServiceAccountName),
 	}
-	return remote{
+	from := remote{
 		identity: identityOf(oci.URL, oci.Ref, oci.Ignore, spec.LayerSelector), err: keys.err,
-		unsupported: map[string]bool{"spec.provider: " + spec.Provider: !isGeneric(spec.Provider), "spec.verify": spec.Verify != nil},
+		unsupported: map[string]bool{"spec.provider: " + spec.Provider: !isGeneric(spec.Provider)},
 		interval:    spec.Interval, timeout: spec.Timeout, failureReason: sourcev1.OCIPullFailedReason, artifact: &o.Status.Artifact,
 		fetch: func(ctx context.Context, have *source.Snapshot, pin string) (*source.Snapshot, error) {
 			if pin != "" {
@@ -47,6 +47,8 @@ func ociRemote(p *pass, o *sourcev1.OCIRepository) remote {
 			return oci.Fetch(ctx, p.fetcher, have)
 		},
 	}
+	p.demandSignature(spec.Verify, &oci, &from)
+	return from
 }
 
 func isGeneric(provider string) bool { return provider == "" || provider == "generic" }

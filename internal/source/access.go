@@ -93,8 +93,12 @@ func (t *guardedTransport) RoundTrip(request *http.Request) (*http.Response, err
 		return nil, err
 	}
 	next := t.foreign
-	if t.access.Anywhere || sameHost(request.URL, t.origin) {
+	if t.isTrusted(request) {
 		next, request = t.own, t.access.authorize(request)
+	} else if request.Referer() != "" {
+		// After a redirect it holds the earlier URL, whose query may be a token.
+		request = request.Clone(request.Context())
+		request.Header.Del("Referer")
 	}
 	response, err := next.RoundTrip(request)
 	if err == nil {
@@ -103,6 +107,17 @@ func (t *guardedTransport) RoundTrip(request *http.Request) (*http.Response, err
 		}
 	}
 	return response, err
+}
+
+// isTrusted reports whether a request may carry the credentials. Even with
+// Anywhere, they follow no redirect to a further host, and do not lose TLS.
+func (t *guardedTransport) isTrusted(request *http.Request) bool {
+	first := request
+	for first.Response != nil && first.Response.Request != nil {
+		first = first.Response.Request
+	}
+	return sameHost(request.URL, t.origin) ||
+		t.access.Anywhere && sameHost(request.URL, first.URL) && (request.URL.Scheme == "https" || t.origin.Scheme != "https")
 }
 
 func (a Access) authorize(request *http.Request) *http.Request {

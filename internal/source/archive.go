@@ -24,11 +24,21 @@ func (b *builder) unpack(archive io.Reader) error {
 		} else if err != nil {
 			return fmt.Errorf("not a tar.gz: %w", err)
 		}
-		// A link could lead outside the snapshot.
-		if header.Typeflag == tar.TypeReg {
-			if err := b.add(path.Clean(header.Name), entries); err != nil {
-				return err
-			}
+		if err := b.addEntry(header, entries); err != nil {
+			return err
 		}
 	}
+}
+
+// addEntry leaves out symbolic links, as Flux does: one could lead outside the snapshot.
+func (b *builder) addEntry(header *tar.Header, content io.Reader) error {
+	switch {
+	case header.Typeflag == tar.TypeLink || header.Typeflag == tar.TypeGNUSparse:
+		return fmt.Errorf("%q is a hard link or a sparse file; pack it as a plain file", header.Name)
+	case header.Typeflag != tar.TypeReg:
+		return nil
+	case header.Size > MaxBytes-b.size:
+		return fmt.Errorf("unpacked, the archive is %w of %d MiB; make it smaller", errLimit, MaxBytes>>20)
+	}
+	return b.add(path.Clean(header.Name), content)
 }

@@ -27,7 +27,10 @@ func get(ctx context.Context, transport http.RoundTripper, address *url.URL, eta
 	}
 	switch response.StatusCode {
 	case http.StatusOK:
-		return response, nil
+		if response.ContentLength <= MaxBytes {
+			return response, nil
+		}
+		err = fmt.Errorf("%s is %w of %d MiB; make it smaller", shown(address), errLimit, MaxBytes>>20)
 	case http.StatusNotModified:
 		err = errNotModified
 	case http.StatusUnauthorized, http.StatusForbidden:
@@ -49,7 +52,7 @@ func explain(what string, err error) error {
 		err = failed.Err // the rest repeats the URL, query and all
 	}
 	switch {
-	case errors.Is(err, ErrVerification), errors.Is(err, errLimit), errors.As(err, new(Throttled)):
+	case errors.Is(err, ErrVerification), errors.Is(err, ErrURL), errors.Is(err, errLimit), errors.As(err, new(Throttled)):
 		return fmt.Errorf("%s: %w", what, err)
 	case errors.Is(err, ErrAccess):
 		return fmt.Errorf("%s: %w; check the URL and the credentials", what, err)

@@ -26,7 +26,7 @@ func (h HelmRepository) HasIndex() bool {
 	return !strings.HasPrefix(h.URL, sourcev1.OCIRepositoryPrefix)
 }
 
-// FetchIndex downloads the index, and returns have if that is still it. It parses nothing.
+// FetchIndex downloads the index, and returns have if that is still it. It parses no chart's entries.
 func (h HelmRepository) FetchIndex(ctx context.Context, f *Fetcher, have *Snapshot) (*Snapshot, error) {
 	etag, sum := "", sha256.New()
 	if have != nil {
@@ -41,13 +41,22 @@ func (h HelmRepository) FetchIndex(ctx context.Context, f *Fetcher, have *Snapsh
 	defer body.Close()
 	snapshot, err := f.build("", nil, func(content *builder) error { return content.add(indexFile, io.TeeReader(limit(body, MaxBytes), sum)) })
 	if err != nil {
-		return nil, err
+		return nil, h.explainRead(indexFile, err)
 	}
 	if snapshot.Revision, snapshot.etag = fmt.Sprintf("sha256:%x", sum.Sum(nil)), etag; have != nil && have.Revision == snapshot.Revision {
-		return have, nil
+		have.etag = etag
+		return have, snapshot.pack.Close()
 	}
-	_, err = snapshot.index()
-	return snapshot, err
+	if _, err = snapshot.index(); err != nil {
+		return nil, err
+	}
+	return snapshot, nil
+}
+
+// explainRead explains a download that failed after it had begun.
+func (h HelmRepository) explainRead(what string, err error) error {
+	origin, _ := parseHTTP(h.URL, &Access{}) // open has parsed it
+	return explain(what+" of "+shown(origin), err)
 }
 
 // open requests an address, which may be relative to the repository.
@@ -98,11 +107,18 @@ func (h HelmRepository) FetchChart(ctx context.Context, f *Fetcher, index *Snaps
 	if have != nil && have.Revision == revision {
 		return have, nil
 	}
+	if strings.HasPrefix(entry.URLs[0], sourcev1.OCIRepositoryPrefix) {
+		return nil, fmt.Errorf("the index says that chart %s %s is in a registry; name that in a HelmRepository of type oci", chart, entry.Version)
+	}
 	body, _, err := h.open(ctx, f, entry.URLs[0], "")
 	if err != nil {
 		return nil, err
 	}
 	defer body.Close()
 	// As in Helm, the index's digest is not checked: too many repositories publish a wrong one.
-	return f.build(revision, nil, func(content *builder) error { return content.unpack(body) })
+	snapshot, err := f.build(revision, nil, func(content *builder) error { return content.unpack(body) })
+	if err != nil {
+		return nil, h.explainRead("chart "+chart+" "+entry.Version, err)
+	}
+	return snapshot, nil
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"sync"
@@ -21,6 +22,11 @@ import (
 
 // largestOddIndex bounds an index that has to be parsed whole.
 const largestOddIndex = 16 << 20
+
+// largestOutline has room for the names of some 50,000 charts.
+const largestOutline = 2 << 20
+
+const byteOrderMark = "\uFEFF"
 
 var exactVersion = regexp.MustCompile(`^v?\d+\.\d+\.\d+([-+][\w.+-]+)?$`)
 
@@ -49,6 +55,10 @@ func readIndex(text *io.SectionReader) (*index, error) {
 	x := &index{text: text, sections: map[string][]span{}, parsed: map[string][]chartVersion{}}
 	reader := bufio.NewReaderSize(io.NewSectionReader(text, 0, text.Size()), 64<<10)
 	scan := x.scanYAML
+	if start, _ := reader.Peek(len(byteOrderMark)); string(start) == byteOrderMark {
+		_, _ = reader.Discard(len(start)) // it is in the buffer
+		x.text = io.NewSectionReader(text, int64(len(start)), text.Size()-int64(len(start)))
+	}
 	if start, _ := reader.Peek(64); bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) {
 		scan = x.scanJSON
 	}
@@ -60,42 +70,62 @@ func readIndex(text *io.SectionReader) (*index, error) {
 
 var chartKey = regexp.MustCompile(`^ +["']?([\w.+/@-]+)["']?:\s*(\[\]\s*)?$`)
 
+// scanYAML goes by indentation alone. It also keeps an outline, which is the text
+// with a stub for each chart's versions, for a real parser to confirm.
 func (x *index) scanYAML(reader *bufio.Reader) error {
 	var offset int64
 	var chart string
-	var inside, found bool
+	var outline []byte
+	var inside bool
 	keyIndent, itemIndent := 0, 0
-	for {
+	for len(outline) < largestOutline {
 		line, size, err := readLine(reader)
-		if size == 0 {
-			if found && errors.Is(err, io.EOF) {
-				return nil
-			}
-			return errOddIndex
+		if size == 0 && errors.Is(err, io.EOF) {
+			return x.confirm(outline)
+		} else if size == 0 {
+			return err
 		}
 		content := bytes.TrimLeft(line, " ")
 		indent, isItem := len(line)-len(content), bytes.HasPrefix(content, []byte("- "))
+		isBlank := len(bytes.Trim(content, " \t\r\n")) == 0 || content[0] == '#'
 		switch spans := x.sections[chart]; {
-		case len(bytes.TrimSpace(line)) == 0 || content[0] == '#':
-		case indent == 0:
-			inside = string(bytes.TrimSpace(line)) == "entries:"
-			found = found || inside
-		case !inside:
+		case itemIndent > 0 && (isBlank || indent > itemIndent):
+			spans[len(spans)-1].size += size
+		case size > int64(len(line)) && !isItem:
+			return errOddIndex
+		case isBlank:
+			outline = append(outline, line...)
+		case indent == 0 || !inside:
+			inside, itemIndent = string(bytes.TrimRight(line, " \r\n")) == "entries:", 0
+			outline = append(outline, line...)
 		case keyIndent == 0 || indent == keyIndent && !isItem:
 			key := chartKey.FindSubmatch(line)
 			if key == nil {
 				return errOddIndex
 			}
 			chart, keyIndent, itemIndent = string(key[1]), indent, 0
+			outline = append(outline, line...)
 		case isItem && (itemIndent == 0 || indent == itemIndent):
+			if itemIndent == 0 {
+				outline = append(append(outline, line[:indent]...), "- {}\n"...)
+			}
 			x.sections[chart], itemIndent = append(spans, span{offset, size}), indent
-		case itemIndent == 0 || indent <= itemIndent:
-			return errOddIndex
 		default:
-			spans[len(spans)-1].size = offset + size - spans[len(spans)-1].offset
+			return errOddIndex
 		}
 		offset += size
 	}
+	return errOddIndex
+}
+
+// confirm checks that the outline is an index of just the charts that the scan found.
+func (x *index) confirm(outline []byte) error {
+	charts, err := decodeIndex(bytes.NewReader(outline))
+	maps.DeleteFunc(charts, func(_ string, stubs []chartVersion) bool { return len(stubs) == 0 })
+	if err != nil || !maps.EqualFunc(charts, x.sections, func(stubs []chartVersion, _ []span) bool { return len(stubs) == 1 }) {
+		return errOddIndex
+	}
+	return nil
 }
 
 // readLine returns the start of the next line, and its whole size.
@@ -134,8 +164,9 @@ func (x *index) scanJSON(reader *bufio.Reader) error {
 		}
 		return err
 	}
-	return members(func(key string) error {
-		if key != "entries" {
+	hasVersion := false
+	err := members(func(key string) error {
+		if hasVersion = hasVersion || key == "apiVersion"; key != "entries" {
 			return decoder.Decode(&raw)
 		}
 		return members(func(chart string) error {
@@ -146,21 +177,32 @@ func (x *index) scanJSON(reader *bufio.Reader) error {
 			})
 		})
 	})
+	if !hasVersion {
+		return errOddIndex
+	}
+	return err
 }
 
 func (x *index) parseWhole() error {
 	if x.text.Size() > largestOddIndex {
 		return fmt.Errorf("%w, and then is %w of %d MiB; write it with helm repo index", errOddIndex, errLimit, largestOddIndex>>20)
 	}
+	charts, err := decodeIndex(io.NewSectionReader(x.text, 0, x.text.Size()))
+	if err == nil {
+		x.sections, x.parsed = nil, charts
+	}
+	return err
+}
+
+func decodeIndex(text io.Reader) (map[string][]chartVersion, error) {
 	var whole struct {
 		APIVersion string                    `yaml:"apiVersion"`
 		Entries    map[string][]chartVersion `yaml:"entries"`
 	}
-	if yaml.NewDecoder(io.NewSectionReader(x.text, 0, x.text.Size())).Decode(&whole) != nil || whole.APIVersion == "" {
-		return errors.New("index.yaml is not the index of a Helm repository; check spec.url")
+	if yaml.NewDecoder(text).Decode(&whole) != nil || whole.APIVersion == "" {
+		return nil, errors.New("index.yaml is not the index of a Helm repository; check spec.url")
 	}
-	x.sections, x.parsed = nil, whole.Entries
-	return nil
+	return whole.Entries, nil
 }
 
 // versions returns the entries of one chart.
@@ -184,16 +226,24 @@ func (x *index) versions(chart string) ([]chartVersion, error) {
 }
 
 func (x *index) parse(at span) (entry chartVersion, err error) {
+	if at.size > largestOddIndex {
+		return entry, errOddIndex
+	}
 	text := make([]byte, at.size)
 	if _, err := x.text.ReadAt(text, at.offset); err != nil {
 		return entry, err
 	}
 	if text[0] == '{' {
-		return entry, json.Unmarshal(text, &entry)
+		err = json.Unmarshal(text, &entry)
+		return entry, err
 	}
-	var list [1]chartVersion
-	err = yaml.Unmarshal(text, &list)
-	return list[0], err
+	var list []chartVersion
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	// A second entry or document hides behind a line break that the scan does not know.
+	if decoder.Decode(&list) != nil || len(list) != 1 || !errors.Is(decoder.Decode(new(yaml.Node)), io.EOF) {
+		return entry, errOddIndex
+	}
+	return list[0], nil
 }
 
 // findChart picks from the snapshot of a Helm repository.
@@ -215,9 +265,12 @@ func (s *Snapshot) findChart(chart, wanted string) (chartVersion, error) {
 	if versions == nil {
 		return chartVersion{}, fmt.Errorf("the repository has no chart %s; correct the name", chart)
 	}
-	picked, err := newest(versions, wanted, "")
-	if err != nil {
-		return chartVersion{}, fmt.Errorf("chart %s: %w", chart, err)
+	// Asked for by name, a version need not be a semantic one.
+	picked := wanted
+	if wanted == "" || !slices.Contains(versions, wanted) {
+		if picked, err = newest(versions, wanted, ""); err != nil {
+			return chartVersion{}, fmt.Errorf("chart %s: %w", chart, err)
+		}
 	}
 	return entries[slices.IndexFunc(entries, func(entry chartVersion) bool { return entry.Version == picked && len(entry.URLs) > 0 })], nil
 }

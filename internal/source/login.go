@@ -3,6 +3,8 @@ package source
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -22,9 +24,9 @@ func (o OCI) login(repository name.Repository) (authn.Authenticator, error) {
 		if json.Unmarshal(text, &config) != nil {
 			return nil, fmt.Errorf("%w: a pull Secret's .dockerconfigjson cannot be read; make it with kubectl create secret docker-registry", ErrAccess)
 		}
-		for server, entry := range config.Auths {
+		for _, server := range slices.Sorted(maps.Keys(config.Auths)) {
 			if scope := scopeOf(server); len(scope) > longest && strings.HasPrefix(repository.Name()+"/", scope) {
-				login, longest = authn.FromConfig(entry), len(scope)
+				login, longest = authn.FromConfig(config.Auths[server]), len(scope)
 			}
 		}
 	}

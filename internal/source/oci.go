@@ -1,6 +1,7 @@
 package source
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -42,6 +43,7 @@ type OCI struct {
 type Registry struct {
 	name.Repository
 	*remote.Puller
+	options []remote.Option
 }
 
 // Fetch resolves the ref, and returns have if that is still its revision.
@@ -51,18 +53,32 @@ func (o OCI) Fetch(ctx context.Context, f *Fetcher, have *Snapshot) (*Snapshot, 
 		return nil, err
 	}
 	snapshot, err := o.pull(ctx, f, registry, have)
-	if refusal, ok := errors.AsType[*transport.Error](err); ok {
-		switch refusal.StatusCode {
-		case http.StatusUnauthorized, http.StatusForbidden:
-			err = ErrAccess
-		case http.StatusNotFound:
-			return nil, fmt.Errorf("%s has no %s; push it, or correct the reference", o.URL, cmp.Or(o.Ref.Digest, o.Ref.SemVer, o.Ref.Tag, "latest"))
-		}
-	}
 	if err != nil {
-		return nil, explain(o.URL, err)
+		return nil, o.explain(err)
 	}
 	return snapshot, nil
+}
+
+// explain picks the cause. A registry may have been tried with and without TLS, and then there are two.
+func (o OCI) explain(err error) error {
+	throttled, isThrottled := errors.AsType[Throttled](err)
+	refusal, isRefusal := errors.AsType[*transport.Error](err)
+	switch {
+	case isThrottled:
+		err = throttled
+	case isMissing(err):
+		return fmt.Errorf("%s has no %s; push it, or correct the reference", o.URL, cmp.Or(o.Ref.Digest, o.Ref.SemVer, o.Ref.Tag, "latest"))
+	case isRefusal && (refusal.StatusCode == http.StatusUnauthorized || refusal.StatusCode == http.StatusForbidden):
+		err = ErrAccess
+	case isRefusal:
+		// The body may repeat credentials, or differ each time.
+		return fmt.Errorf("%s answers %d %s; check the registry", o.URL, refusal.StatusCode, http.StatusText(refusal.StatusCode))
+	case errors.Is(err, context.DeadlineExceeded):
+		err = context.DeadlineExceeded
+	case errors.Is(err, http.ErrSchemeMismatch) && !o.Insecure:
+		return fmt.Errorf("%s speaks plain HTTP; give it TLS, or set spec.insecure", o.URL)
+	}
+	return explain(o.URL, err)
 }
 
 // Pinned returns the same source held at an earlier revision of it.
@@ -88,14 +104,17 @@ func (o OCI) open(f *Fetcher) (Registry, error) {
 	}
 	// The registry's client does the logging in, since it may have to trade the password for a token.
 	access := o.Access
-	access.Username, access.Password = "", ""
+	access.Username, access.Password, access.Anywhere = "", "", false
 	guarded, err := f.transport(access, origin)
 	if err != nil {
 		return Registry{}, err
 	}
-	puller, err := remote.NewPuller(remote.WithTransport(guarded), remote.WithAuth(login), remote.WithRetryStatusCodes(),
-		remote.WithRetryPredicate(func(error) bool { return false }), remote.WithUserAgent("holdfast"))
-	return Registry{repository, puller}, err
+	settings := []remote.Option{
+		remote.WithTransport(guarded), remote.WithAuth(login), remote.WithUserAgent("holdfast"),
+		remote.WithRetryStatusCodes(), remote.WithRetryPredicate(func(error) bool { return false }),
+	}
+	puller, err := remote.NewPuller(settings...)
+	return Registry{repository, puller, settings}, err
 }
 
 func (o OCI) pull(ctx context.Context, f *Fetcher, registry Registry, have *Snapshot) (*Snapshot, error) {
@@ -118,7 +137,7 @@ func (o OCI) pull(ctx context.Context, f *Fetcher, registry Registry, have *Snap
 	}
 	i := slices.IndexFunc(manifest.Layers, func(layer v1.Descriptor) bool { return o.MediaType == "" || string(layer.MediaType) == o.MediaType })
 	if i < 0 {
-		return nil, fmt.Errorf("%s has no layer of the type %q", revision, o.MediaType)
+		return nil, fmt.Errorf("%s has no layer of the type %s", revision, cmp.Or(o.MediaType, "tar.gz"))
 	}
 	layer, err := registry.Blob(ctx, manifest.Layers[i].Digest)
 	if err != nil {
@@ -126,7 +145,7 @@ func (o OCI) pull(ctx context.Context, f *Fetcher, registry Registry, have *Snap
 	}
 	defer layer.Close()
 	return f.build(revision, manifest.Annotations, func(content *builder) error {
-		if err := content.unpack(layer); err != nil || o.Whole || manifest.Layers[i].MediaType == ChartLayer {
+		if err := content.unpack(layer); err != nil || o.Whole || manifest.Layers[i].MediaType == ChartLayer && o.Ignore == "" {
 			return err
 		}
 		return content.ignore(o.Ignore, true)
@@ -136,7 +155,9 @@ func (o OCI) pull(ctx context.Context, f *Fetcher, registry Registry, have *Snap
 func (o OCI) resolve(ctx context.Context, registry Registry) (tag string, digest v1.Hash, err error) {
 	switch tag = cmp.Or(o.Ref.Tag, "latest"); {
 	case o.Ref.Digest != "":
-		digest, err = v1.NewHash(o.Ref.Digest)
+		if digest, err = v1.NewHash(o.Ref.Digest); err != nil {
+			err = fmt.Errorf("%w: spec.ref.digest must be sha256: and 64 hexadecimal digits", ErrURL)
+		}
 		return "", digest, err
 	case o.Ref.SemVer != "":
 		tags, err := registry.List(ctx, registry.Repository)
@@ -161,13 +182,29 @@ func (o OCI) resolve(ctx context.Context, registry Registry) (tag string, digest
 	return tag, whole.Digest, nil
 }
 
-// Manifest returns the manifest of an artifact.
+// Manifest returns the manifest of an artifact. Of an index it is, as in Flux, the one for linux/amd64.
 func (r Registry) Manifest(ctx context.Context, reference name.Reference) (*v1.Manifest, error) {
 	descriptor, err := r.Get(ctx, reference)
 	if err != nil {
 		return nil, err
 	}
-	return v1.ParseManifest(strings.NewReader(string(descriptor.Manifest)))
+	// For this retired type the client takes the registry's word for the digest, which would get around a signature.
+	if descriptor.MediaType.IsSchema1() {
+		return nil, errors.New("the manifest is of Docker's schema 1, whose digest cannot be checked")
+	}
+	if !descriptor.MediaType.IsIndex() {
+		return v1.ParseManifest(bytes.NewReader(descriptor.Manifest))
+	}
+	list, err := v1.ParseIndexManifest(bytes.NewReader(descriptor.Manifest))
+	if err != nil {
+		return nil, err
+	}
+	for _, child := range list.Manifests {
+		if child.Platform == nil || child.Platform.Satisfies(v1.Platform{OS: "linux", Architecture: "amd64"}) {
+			return r.Manifest(ctx, r.Digest(child.Digest.String()))
+		}
+	}
+	return &v1.Manifest{}, nil
 }
 
 // Blob opens a layer. Reading it to its end checks its digest.

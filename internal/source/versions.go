@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -12,15 +11,13 @@ import (
 
 // newest picks the highest of the versions that is in the range and matches the
 // filter. A version that is spelled like the range wins. OCI tags have _ for +.
+// As in Flux, a version has three numbers, so that a tag like 20240131 or 1.2 is none.
 func newest(versions []string, wanted, filter string) (string, error) {
 	pattern, err := regexp.Compile(filter)
 	if err != nil {
 		return "", fmt.Errorf("semverFilter: %w", err)
 	}
 	spelled := func(version string) string { return strings.ReplaceAll(version, "_", "+") }
-	if i := slices.IndexFunc(versions, func(version string) bool { return spelled(version) == wanted }); i >= 0 {
-		return versions[i], nil
-	}
 	constraint, err := semver.NewConstraint(cmp.Or(wanted, "*"))
 	if err != nil {
 		return "", fmt.Errorf("%q is not a version or a range; write it like 1.2.3 or >=1.2.0", wanted)
@@ -28,9 +25,12 @@ func newest(versions []string, wanted, filter string) (string, error) {
 	var best *semver.Version
 	var picked string
 	for _, text := range versions {
-		version, err := semver.NewVersion(spelled(text))
+		version, err := semver.StrictNewVersion(strings.TrimPrefix(spelled(text), "v"))
 		if err != nil || !pattern.MatchString(text) || !constraint.Check(version) {
 			continue
+		}
+		if spelled(text) == wanted {
+			return text, nil
 		}
 		if best == nil || cmp.Or(version.Compare(best), strings.Compare(text, picked)) > 0 {
 			best, picked = version, text
