@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"math/rand/v2"
 	"net/http"
 	"path"
 	"slices"
@@ -188,30 +189,48 @@ func FuzzIndex(f *testing.F) {
 			f.Add(text)
 		}
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		x, err := readIndex(io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
-		// A broken entry is noticed only once its chart is asked for.
-		for _, chart := range slices.Sorted(maps.Keys(x.sections)) {
-			_, failed := x.versions(chart)
-			err = cmp.Or(err, failed)
+	f.Fuzz(compareWithWholeParse)
+}
+
+// TestIndexMutations is a seeded run of the same property.
+func TestIndexMutations(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pieces := []string{"", " ", "  ", "\n", "\r", "\t", "- ", "#", "'", `"`, ":", "[", "]", "{", "}", "|", "&a ", "*a", "\n---\n", "\n  b:\n", "\nentries:\n", "\u2028", "null"}
+	for range 3_000 {
+		text := []string{helmsIndex, helmsIndex, jsonIndex}[random.IntN(3)]
+		for range 1 + random.IntN(3) {
+			at := random.IntN(len(text))
+			text = text[:at] + pieces[random.IntN(len(pieces))] + text[min(at+random.IntN(3), len(text)):]
 		}
-		want, invalid := decodeIndex(strings.NewReader(strings.TrimPrefix(text, byteOrderMark)))
-		if invalid != nil {
+		if compareWithWholeParse(t, text); t.Failed() {
+			t.Fatalf("in %q", text)
+		}
+	}
+}
+
+func compareWithWholeParse(t *testing.T, text string) {
+	x, err := readIndex(io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
+	// A broken entry is noticed only once its chart is asked for.
+	for _, chart := range slices.Sorted(maps.Keys(x.sections)) {
+		_, failed := x.versions(chart)
+		err = cmp.Or(err, failed)
+	}
+	want, invalid := decodeIndex(strings.NewReader(strings.TrimPrefix(text, byteOrderMark)))
+	if invalid != nil {
+		return
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	var whole map[string]json.RawMessage
+	if x.sections != nil && json.NewDecoder(strings.NewReader(strings.TrimPrefix(text, byteOrderMark))).Decode(&whole) == nil {
+		// Like Helm, the JSON decoder ignores the case of a field's name.
+		if want = nil; json.Unmarshal(whole["entries"], &want) != nil {
 			return
-		} else if err != nil {
-			t.Fatal(err)
 		}
-		var whole map[string]json.RawMessage
-		if x.sections != nil && json.NewDecoder(strings.NewReader(strings.TrimPrefix(text, byteOrderMark))).Decode(&whole) == nil {
-			// Like Helm, the JSON decoder ignores the case of a field's name.
-			if want = nil; json.Unmarshal(whole["entries"], &want) != nil {
-				return
-			}
+	}
+	for _, chart := range slices.Concat(slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(x.parsed))) {
+		if got, _ := x.versions(chart); fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want[chart]) {
+			t.Errorf("chart %q: got %q, want %q", chart, got, want[chart])
 		}
-		for _, chart := range slices.Concat(slices.Collect(maps.Keys(want)), slices.Collect(maps.Keys(x.parsed))) {
-			if got, _ := x.versions(chart); fmt.Sprintf("%q", got) != fmt.Sprintf("%q", want[chart]) {
-				t.Errorf("chart %q: got %q, want %q", chart, got, want[chart])
-			}
-		}
-	})
+	}
 }

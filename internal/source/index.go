@@ -97,6 +97,9 @@ func (x *index) scanYAML(reader *bufio.Reader) error {
 			outline = append(outline, line...)
 		case indent == 0 || !inside:
 			inside, itemIndent = string(bytes.TrimRight(line, " \r\n")) == "entries:", 0
+			if inside && keyIndent > 0 {
+				return errOddIndex // a second document
+			}
 			outline = append(outline, line...)
 		case keyIndent == 0 || indent == keyIndent && !isItem:
 			key := chartKey.FindSubmatch(line)

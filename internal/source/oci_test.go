@@ -329,7 +329,7 @@ func TestOCIAndIndexTimeOut(t *testing.T) {
 				r.ServeHTTP(w, q)
 				return
 			}
-			if at != "/" {
+			if at != "/" && q.Method == http.MethodGet {
 				w.(http.Flusher).Flush()
 			}
 			<-q.Context().Done()
