@@ -21,6 +21,10 @@ var commands = map[string]struct {
 	"replace":   {(*script).replace, "FILE OLD NEW"},
 	"release":   {(*script).release, "FILE NAME [SPEC-LINE...]"},
 	"noise":     {(*script).noise, "FILE BYTES"},
+	"bucket":    {(*script).bucket, "DIR"},
+	"tlsfront":  {(*script).tlsFront, ""},
+	"offer":     {(*script).offer, "NAME DIR REVISION [DIGEST]"},
+	"download":  {(*script).download, "[-n NAMESPACE] KIND/NAME FILE"},
 	"cptree":    {(*script).copyTree, "SRC DST"},
 
 	"bootstrap": {(*script).bootstrap, "[PATH]"},

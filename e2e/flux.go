@@ -120,7 +120,7 @@ func (s *Sandbox) fluxResources() ([]schema.GroupVersionResource, error) {
 	var resources []schema.GroupVersionResource
 	for _, list := range lists {
 		version, err := schema.ParseGroupVersion(list.GroupVersion)
-		if err != nil || !strings.HasSuffix(version.Group, ".toolkit.fluxcd.io") {
+		if err != nil || !strings.HasSuffix(version.Group, ".fluxcd.io") {
 			continue
 		}
 		for _, resource := range list.APIResources {

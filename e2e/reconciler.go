@@ -26,6 +26,7 @@ type Reconciler struct {
 	kubeconfig string
 	dir        string
 	flags      []string
+	env        []string // added to the environment of the tests
 	running    *process
 	killed     bool
 }
@@ -77,7 +78,7 @@ func (r *Reconciler) Start(flags ...string) error {
 	defer log.Close()
 
 	cmd := exec.Command(program, append([]string{"run", "--kubeconfig", r.kubeconfig, "--cache-dir", cache, "--listen", r.Addr}, flags...)...)
-	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(os.Environ(), r.env...)
 	if r.running, err = startProcess(cmd); err != nil {
 		return err
 	}

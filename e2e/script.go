@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"testing"
 
+	"github.com/johannesboyne/gofakes3/backend/s3mem"
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
@@ -33,6 +34,7 @@ type script struct {
 	namespace  string
 	work       string
 	host       *Host
+	s3         *s3mem.Backend
 	mark       *Mark
 	rivalry    chan error // the outcome of a rival in the background
 }

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"log/slog"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,6 +36,9 @@ It installs the CRDs that are missing, and serves all namespaces.`,
 			if flags := command.Flags(); options.Root.URL == "" && (flags.Changed("branch") || flags.Changed("path")) {
 				return fmt.Errorf("--branch and --path describe the repository of --url; pass that too")
 			}
+			if err := completeArtifacts(&options); err != nil {
+				return err
+			}
 			api, err := s.connect()
 			if err != nil {
 				return err
@@ -50,6 +55,8 @@ It installs the CRDs that are missing, and serves all namespaces.`,
 	flags.StringVarP(&options.Namespace, "namespace", "n", defaultNamespace, "where to keep the lease and the applied records")
 	flags.StringVar(&options.CacheDir, "cache-dir", defaultCacheDir(), "a folder for fetched files, which may be deleted at any time")
 	flags.StringVar(&options.Listen, "listen", defaultListen(), "the `address` for /healthz, /readyz and /metrics")
+	flags.StringVar(&options.ArtifactListen, "artifact-listen", defaultArtifactListen(), "the `address` at which to serve artifacts, to anyone who can reach it; empty for none")
+	flags.StringVar(&options.ArtifactAddress, "artifact-address", "", "the `host` in the URLs of artifacts (default: the Service source-controller inside a cluster, else the listener's)")
 	flags.StringVar(&options.Root.URL, "url", "", "create the root source and Kustomization for this Git repository")
 	flags.StringVar(&options.Root.Branch, "branch", "main", "the root source's branch")
 	flags.StringVar(&options.Root.Path, "path", "./", "the root Kustomization's folder")
@@ -68,8 +75,32 @@ func defaultCacheDir() string {
 	return filepath.Join(dir, "holdfast")
 }
 
+func inCluster() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }
+
+func defaultArtifactListen() string {
+	if inCluster() {
+		return ":9090"
+	}
+	return ""
+}
+
+// completeArtifacts checks the host for the URLs of artifacts, or fills in the one that Flux's consumers know.
+func completeArtifacts(options *controller.Options) error {
+	address := options.ArtifactAddress
+	switch parsed, err := url.Parse("http://" + address); {
+	case address == "" && inCluster():
+		options.ArtifactAddress = "source-controller." + options.Namespace + ".svc.cluster.local."
+	case address == "":
+	case options.ArtifactListen == "":
+		return errors.New("--artifact-address describes the listener of --artifact-listen; pass that too")
+	case err != nil || parsed.Host != address:
+		return errors.New("--artifact-address is not a host; write it like artifacts.example.com:9090")
+	}
+	return nil
+}
+
 func defaultListen() string {
-	if os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+	if inCluster() {
 		return ":8080"
 	}
 	return "127.0.0.1:8080"

@@ -84,10 +84,14 @@ func (w world) status(units []object.ID) Status {
 		if slices.Index(byGravity, unit.State) > slices.Index(byGravity, status.State) {
 			status.State = unit.State
 		}
-		if from, r := w.source(id); r != nil && !seen[from] {
+		for _, from := range w.origins(id) {
+			if seen[from] {
+				continue
+			}
 			seen[from] = true
+			r := w.objects[from]
 			entry := Source{ID: from, Revision: r.Status.Artifact.Revision, Subject: r.Status.Artifact.Metadata[source.Subject]}
-			if state, detail := r.state(); state == Failed {
+			if state, detail := w.linkState(from); state == Failed {
 				entry.Error = detail
 			}
 			status.Sources = append(status.Sources, entry)
@@ -96,11 +100,14 @@ func (w world) status(units []object.ID) Status {
 	return status
 }
 
-// source returns a unit's source, which is nil if it is missing or may not be read.
+// source returns the object whose revisions a unit reports. It is nil if it is missing or may not be read.
 func (w world) source(id object.ID) (object.ID, *resource) {
 	chain := w.chain(id)
 	if len(chain) == 0 {
 		return object.ID{}, nil
+	}
+	if chain[0].Is(object.ExternalArtifact) {
+		chain = chain[:1]
 	}
 	return chain[len(chain)-1], w.objects[chain[len(chain)-1]]
 }
@@ -121,18 +128,27 @@ func (w world) unit(id object.ID) Unit {
 	if unit.State == Live {
 		w.doubt(&unit)
 	}
+	w.showOrigin(&unit)
 	return unit
+}
+
+// chainState returns the state of the farthest object in a unit's chain that is not live.
+func (w world) chainState(id object.ID) (State, string) {
+	for _, link := range slices.Backward(w.chain(id)) {
+		if w.objects[link] == nil {
+			continue
+		}
+		if state, detail := w.linkState(link); state != Live {
+			return state, fmt.Sprintf("%s: %s", link, detail)
+		}
+	}
+	return Live, ""
 }
 
 // doubt corrects a unit that calls itself live, by what stands between it and Git.
 func (w world) doubt(unit *Unit) {
-	for _, link := range w.chain(unit.ID) {
-		if w.objects[link] == nil {
-			continue
-		}
-		if state, detail := w.objects[link].state(); state != Live {
-			unit.State, unit.Detail = state, fmt.Sprintf("%s: %s", link, detail)
-		}
+	if state, detail := w.chainState(unit.ID); state != Live {
+		unit.State, unit.Detail = state, detail
 	}
 	if _, from := w.source(unit.ID); unit.State == Live && from != nil && unit.Revision != "" && unit.Revision != from.Status.Artifact.Revision {
 		unit.State, unit.Detail = Progressing, "not at "+Short(from.Status.Artifact.Revision)+" yet"

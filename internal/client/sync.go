@@ -125,8 +125,10 @@ func (s *syncing) catchUp(ctx context.Context, w world, units []object.ID) (foun
 func (w world) sources(unit object.ID) []object.ID {
 	var sources []object.ID
 	for _, id := range append(w.ancestors(unit), unit) {
-		if from, r := w.source(id); r != nil && !slices.Contains(sources, from) {
-			sources = append(sources, from)
+		for _, from := range w.origins(id) {
+			if !slices.Contains(sources, from) {
+				sources = append(sources, from)
+			}
 		}
 	}
 	return sources
@@ -179,7 +181,7 @@ func (s *syncing) request(ctx context.Context, id object.ID, r *resource) error 
 
 // resting reports whether the object would ignore a request.
 func (r *resource) resting(id object.ID) bool {
-	return r.Spec.Suspend || r.DeletionTimestamp != nil || id.IsUnit() && object.PauseOf(r.Annotations, time.Now()) != nil
+	return r.Spec.Suspend || r.DeletionTimestamp != nil || id.Is(object.ExternalArtifact) || id.IsUnit() && object.PauseOf(r.Annotations, time.Now()) != nil
 }
 
 // answered reports whether our request, or a later one of someone else's, has been carried out.
@@ -238,7 +240,7 @@ func (s *syncing) brokenAbove(w world, units []object.ID) []object.ID {
 			if from == nil || !id.Is(object.Kustomization) {
 				continue
 			}
-			if state, _ := from.state(); state != Live || applied != from.Status.Artifact.Revision {
+			if state, _ := w.chainState(id); state != Live || applied != from.Status.Artifact.Revision {
 				broken = append(broken, id)
 			}
 		}

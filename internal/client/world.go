@@ -1,14 +1,17 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 	"sync"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	generatorv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,7 +23,10 @@ import (
 	"holdfast/internal/watch"
 )
 
-var fluxKinds = []schema.GroupKind{object.Kustomization, object.HelmRelease, object.GitRepository, object.OCIRepository, object.HelmRepository, object.HelmChart}
+var fluxKinds = []schema.GroupKind{
+	object.Kustomization, object.HelmRelease, object.GitRepository, object.OCIRepository, object.HelmRepository, object.HelmChart,
+	object.Bucket, object.ExternalArtifact, object.ArtifactGenerator,
+}
 
 // resource is what a client needs of a Flux object of any kind.
 type resource struct {
@@ -31,12 +37,15 @@ type resource struct {
 		SourceRef  meta.NamespacedObjectKindReference `json:"sourceRef"`
 		ChartRef   meta.NamespacedObjectKindReference `json:"chartRef"`
 		ValuesFrom []meta.ValuesReference             `json:"valuesFrom"`
+		Sources    []generatorv1.SourceReference      `json:"sources"`
 	} `json:"spec"`
 	Status struct {
 		Conditions                     []metav1.Condition `json:"conditions"`
 		LastHandledReconcileAt         string             `json:"lastHandledReconcileAt"`
 		Artifact                       meta.Artifact      `json:"artifact"`
 		LastAppliedRevision            string             `json:"lastAppliedRevision"`
+		LastAppliedOriginRevision      string             `json:"lastAppliedOriginRevision"`
+		ObservedSourcesDigest          string             `json:"observedSourcesDigest"`
 		LastAttemptedRevision          string             `json:"lastAttemptedRevision"`
 		ObservedSourceArtifactRevision string             `json:"observedSourceArtifactRevision"`
 		HelmChart                      string             `json:"helmChart"`
@@ -46,12 +55,24 @@ type resource struct {
 			Version      int    `json:"version"`
 			ChartVersion string `json:"chartVersion"`
 		} `json:"history"`
-		Inventory struct {
-			Entries []struct {
-				ID string `json:"id"`
-			} `json:"entries"`
-		} `json:"inventory"`
+		Inventory inventory `json:"inventory"`
 	} `json:"status"`
+}
+
+// inventory is an object with entries in a unit's status, and a list in a generator's.
+type inventory struct {
+	Entries []struct {
+		ID string `json:"id"`
+	} `json:"entries"`
+	Artifacts []generatorv1.ExternalArtifactReference `json:"-"`
+}
+
+func (i *inventory) UnmarshalJSON(text []byte) error {
+	if bytes.HasPrefix(text, []byte("[")) {
+		return json.Unmarshal(text, &i.Artifacts)
+	}
+	type plain inventory
+	return json.Unmarshal(text, (*plain)(i))
 }
 
 func (r *resource) condition(kind string) metav1.Condition {
@@ -101,10 +122,39 @@ func (w world) ancestors(id object.ID) []object.ID {
 	return above
 }
 
-// chain lists the objects through which a unit gets its files, its source last.
+// chain lists the objects through which a unit gets its files, nearest first. It forks at a generator.
 func (w world) chain(id object.ID) []object.ID {
+	chain := []object.ID{id}
+	for i := 0; i < len(chain); i++ {
+		for _, next := range w.upstream(chain[i]) {
+			if !slices.Contains(chain, next) {
+				chain = append(chain, next)
+			}
+		}
+	}
+	return chain[1:]
+}
+
+// origins lists the ends of a unit's chain, which do the fetching. It leaves out what is missing or may not be read.
+func (w world) origins(id object.ID) []object.ID {
+	return slices.DeleteFunc(w.chain(id), func(link object.ID) bool { return w.objects[link] == nil || w.upstream(link) != nil })
+}
+
+// upstream lists the objects from which one takes its files directly.
+func (w world) upstream(id object.ID) (ids []object.ID) {
 	r := w.objects[id]
-	if r == nil {
+	switch {
+	case r == nil:
+		return nil
+	case id.Is(object.ArtifactGenerator):
+		for _, from := range r.Spec.Sources {
+			ids = append(ids, r.idOf(from))
+		}
+		return ids
+	case id.Is(object.ExternalArtifact):
+		if generator, isGenerated := r.generatorOf(); isGenerated {
+			return []object.ID{generator}
+		}
 		return nil
 	}
 	reference := cmp.Or(r.Spec.SourceRef, r.Spec.ChartRef)
@@ -119,10 +169,7 @@ func (w world) chain(id object.ID) []object.ID {
 		// It has no status, and its charts do the polling.
 		return nil
 	}
-	if !next.Is(object.HelmChart) || id.Is(object.HelmChart) {
-		return []object.ID{next}
-	}
-	return append([]object.ID{next}, w.chain(next)...)
+	return []object.ID{next}
 }
 
 // view keeps a world current.

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -40,10 +41,15 @@ func (p *pass) barrier(changeSeen time.Time) (result outcome, closed, held bool)
 	case changeSeen.IsZero():
 		return outcome{}, false, false
 	}
-	own := b.nodes[p.node.Source]
-	for _, id := range barrier.Sources {
+	bearsOn := func(n *node) bool {
+		return slices.ContainsFunc(b.origins(p.node.Source), func(id object.ID) bool {
+			own := b.nodes[id]
+			return own != nil && (n == own || n.Repository == own.Repository)
+		})
+	}
+	for _, id := range b.origins(barrier.Sources...) {
 		// What cannot be fetched may hold the other half of the change.
-		if n := b.nodes[id]; own != nil && n != nil && (n.verdict == failed || n.verdict == stalled) && (n == own || n.Repository == own.Repository) {
+		if n := b.nodes[id]; n != nil && (n.verdict == failed || n.verdict == stalled) && bearsOn(n) {
 			b.subscribe(p, id, follows)
 			return wait(sourceNotReadyReason, fmt.Sprintf("held until %s can be fetched again: %s", id, n.message)), true, true
 		}
@@ -55,7 +61,7 @@ const sourceNotReadyReason = "SourceNotReady"
 
 // awaitChecks says which source has yet to be checked after the given time. The caller holds the board's lock.
 func (p *pass) awaitChecks(sources []object.ID, after time.Time) (why string) {
-	for _, id := range sources {
+	for _, id := range p.board.origins(sources...) {
 		if !after.IsZero() && p.board.askForCheck(id, after) {
 			p.board.subscribe(p, id, follows)
 			why = fmt.Sprintf("waiting for a fresh look at %s", id)
@@ -66,6 +72,7 @@ func (p *pass) awaitChecks(sources []object.ID, after time.Time) (why string) {
 
 // awaitAgreement says which source trails another of the same repository and ref. The caller holds the board's lock.
 func (p *pass) awaitAgreement(sources []object.ID) (why string) {
+	sources = p.board.origins(sources...)
 	fetched := func(n *node) bool {
 		return n != nil && n.line != "" && n.snapshot != nil && !n.Suspended && n.verdict != failed && n.verdict != stalled
 	}

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -55,6 +56,8 @@ type node struct {
 	checkWanted time.Time
 	// orphaning is set once the object was seen to be deleted with --cascade=orphan.
 	orphaning bool
+	// passingOn is set while it outdates its readers, who may be in a circle with it.
+	passingOn bool
 	memory    memory
 }
 
@@ -74,6 +77,10 @@ type published struct {
 	checkedAt time.Time
 	// A HelmChart has this:
 	chart *render.Chart
+	// An ArtifactGenerator has this:
+	outputs *outputs
+	// madeOf leads from a generated artifact to its generator, and from there to its sources.
+	madeOf []object.ID
 }
 
 func (n *node) isSettled() bool { return n.settled == n.epoch }
@@ -206,6 +213,12 @@ func (b *board) outdate(id object.ID) {
 		close(n.pass.outdated)
 	}
 	b.schedule(id)
+	if (id.Is(object.ArtifactGenerator) || id.Is(object.ExternalArtifact)) && !n.passingOn {
+		// A commit outdates the readers of an artifact at once, before that has been made from it.
+		n.passingOn = true
+		b.announce(id, reads)
+		n.passingOn = false
+	}
 }
 
 // respecified announces that an object has a new spec, is new, or is gone.
@@ -214,7 +227,7 @@ func (b *board) respecified(id object.ID) {
 	defer b.mu.Unlock()
 	b.outdate(id)
 	b.announce(id, reads|follows)
-	b.announce(anyOf(id.GroupKind()), follows)
+	b.announce(anyOf(id.GroupKind()), reads|follows)
 }
 
 // publish changes what others see of the pass's object, and wakes those who care.
@@ -236,7 +249,7 @@ func (b *board) publish(p *pass, change func(*published)) {
 		b.pendingBy[id][p.id] = true
 	}
 	failureChanged := (before.verdict == failed || n.verdict == failed) && before.message != n.message
-	if before.snapshot != n.snapshot || before.chart != n.chart || before.Suspended != n.Suspended || failureChanged {
+	if before.snapshot != n.snapshot || before.chart != n.chart || before.outputs != n.outputs || before.Suspended != n.Suspended || failureChanged {
 		b.announce(p.id, reads|follows)
 	} else if !reflect.DeepEqual(before, n.published) {
 		b.announce(p.id, follows)
@@ -289,10 +302,41 @@ func (b *board) Unit(id object.ID) (order.Unit, bool) {
 	}
 	unit := n.Unit
 	unit.Rendered = n.rendered == n.epoch
-	if from := b.nodes[unit.Source]; from != nil {
-		unit.Repository = from.Repository
+	for _, origin := range b.origins(unit.Source) {
+		if from := b.nodes[origin]; from != nil {
+			unit.Repository = cmp.Or(from.Repository, unit.Repository)
+		}
 	}
+	unit.Inputs = b.reach(unit.Inputs, func(id object.ID, n *node) []object.ID {
+		if id.IsUnit() {
+			return nil
+		}
+		return n.Inputs
+	})
 	return unit, true
+}
+
+// origins returns the sources, with each generated artifact replaced by those that it is made of. The caller holds the lock.
+func (b *board) origins(sources ...object.ID) []object.ID {
+	reached := b.reach(sources, func(_ object.ID, n *node) []object.ID { return n.madeOf })
+	return slices.DeleteFunc(reached, func(id object.ID) bool {
+		return id.Is(object.ArtifactGenerator) || b.nodes[id] != nil && b.nodes[id].madeOf != nil
+	})
+}
+
+// reach returns the objects, and all that can be reached from them. The caller holds the lock.
+func (b *board) reach(ids []object.ID, edges func(object.ID, *node) []object.ID) []object.ID {
+	ids = slices.Clone(ids)
+	for i := 0; i < len(ids); i++ {
+		if n := b.nodes[ids[i]]; n != nil {
+			for _, next := range edges(ids[i], n) {
+				if !slices.Contains(ids, next) {
+					ids = append(ids, next)
+				}
+			}
+		}
+	}
+	return ids
 }
 
 // Declarers implements order.World. The caller holds the lock.

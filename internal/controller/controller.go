@@ -11,6 +11,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	generatorv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"holdfast/internal/cluster"
@@ -39,23 +40,26 @@ type reconciler struct {
 	notifier *notify.Notifier
 	metrics  *metrics
 	board    *board
+	shelf    *shelf
 	// workers bounds how many passes render or write at once. Waiting holds none.
 	workers chan struct{}
 	// policing keeps an older spec's policy from overwriting a newer one's.
 	policing sync.Mutex
 
-	kinds            map[schema.GroupKind]anyKind
-	helmRepositories *kind[*sourcev1.HelmRepository]
-	helmCharts       *kind[*sourcev1.HelmChart]
-	kustomizations   *kind[*kustomizev1.Kustomization]
-	helmReleases     *kind[*helmv2.HelmRelease]
+	kinds             map[schema.GroupKind]anyKind
+	helmRepositories  *kind[*sourcev1.HelmRepository]
+	helmCharts        *kind[*sourcev1.HelmChart]
+	externalArtifacts *kind[*sourcev1.ExternalArtifact]
+	generators        *kind[*generatorv1.ArtifactGenerator]
+	kustomizations    *kind[*kustomizev1.Kustomization]
+	helmReleases      *kind[*helmv2.HelmRelease]
 }
 
 const workers = 16
 
-func newReconciler(ctx context.Context, api *watch.API, records *record.Store, metrics *metrics, options Options) *reconciler {
+func newReconciler(ctx context.Context, api *watch.API, records *record.Store, metrics *metrics, shelf *shelf, options Options) *reconciler {
 	r := &reconciler{
-		options: options, api: api, records: records, metrics: metrics, fetcher: &source.Fetcher{CacheDir: options.CacheDir},
+		options: options, api: api, records: records, metrics: metrics, shelf: shelf, fetcher: &source.Fetcher{CacheDir: options.CacheDir},
 		renderer: isolate.NewPool(options.Limits), journals: journal.NewWriter(api.Core), notifier: notify.New(api.Core),
 		workers: make(chan struct{}, workers), kinds: map[schema.GroupKind]anyKind{},
 	}
@@ -63,6 +67,9 @@ func newReconciler(ctx context.Context, api *watch.API, records *record.Store, m
 	r.cluster = cluster.New(ctx, api, records, observer{r})
 	register(r, gitRepositoryKind())
 	register(r, ociRepositoryKind())
+	register(r, bucketKind())
+	r.externalArtifacts = register(r, externalArtifactKind())
+	r.generators = register(r, artifactGeneratorKind())
 	r.helmRepositories = register(r, helmRepositoryKind())
 	r.helmCharts = register(r, helmChartKind())
 	r.kustomizations = register(r, kustomizationKind())

@@ -90,7 +90,7 @@ func (p *pass) showChart(c *sourcev1.HelmChart, chart *render.Chart) error {
 			return err
 		}
 	}
-	p.setArtifact(&c.Status.Artifact, artifact)
+	p.setArtifact(c, &c.Status.Artifact, chartArtifact(chart, artifact))
 	return nil
 }
 
@@ -196,5 +196,8 @@ func holdHelmChart(p *pass, c *sourcev1.HelmChart) {
 	if chart, _ := buildChart(p, c); chart != nil && chart.Digest == known.Metadata[contentKey] {
 		chart.Version = known.Revision
 		p.publish(func(state *published) { state.chart = chart })
+		if err := p.showChart(c, chart); err != nil {
+			p.notice("cannot serve the chart while suspended: " + err.Error())
+		}
 	}
 }

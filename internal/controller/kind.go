@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -32,7 +33,7 @@ type common struct {
 	longestRetry       time.Duration
 	observedGeneration *int64
 	handledRequest     *string
-	// status points at the whole status, for encoding.
+	// status points at the whole status, for encoding. Nil means that it is never written.
 	status any
 }
 
@@ -47,9 +48,13 @@ type kind[T fluxObject] struct {
 	// idle, if set, runs instead while the object is suspended or paused. It may not change the status.
 	idle func(*pass, T)
 
-	// Only units have these two.
-	policy   func(cluster.Settings, T) cluster.Policy
-	teardown func(*pass, T) outcome
+	// inputChanged, if set, reports a change outside the spec that counts as a new spec.
+	inputChanged func(before, after T) bool
+	// finalizer is set where it is not Flux's usual one.
+	finalizer string
+	teardown  func(*pass, T) outcome
+	// Only units have a policy.
+	policy func(cluster.Settings, T) cluster.Policy
 
 	r     *reconciler
 	cache *watch.Cache[T]
@@ -66,6 +71,7 @@ type anyKind interface {
 
 func register[T fluxObject](r *reconciler, k *kind[T]) *kind[T] {
 	k.r, k.cache = r, watch.NewCache(watch.Query{Kind: k.gvk.GroupKind(), Version: k.gvk.Version}, k.empty, k.changed)
+	k.finalizer = cmp.Or(k.finalizer, finalizer)
 	r.kinds[k.gvk.GroupKind()] = k
 	return k
 }
@@ -93,7 +99,8 @@ func (k *kind[T]) peek(id object.ID) (metav1.Object, corev1.ObjectReference, boo
 // changed wakes an object's pass for anything but a change of its status.
 func (k *kind[T]) changed(id object.ID, before, after T) {
 	var none T
-	respecified := before == none || after == none || before.GetGeneration() != after.GetGeneration() || before.GetUID() != after.GetUID()
+	respecified := before == none || after == none || before.GetGeneration() != after.GetGeneration() || before.GetUID() != after.GetUID() ||
+		k.inputChanged != nil && k.inputChanged(before, after)
 	k.r.board.touch(statusTopic(id), follows)
 	if !respecified && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) && slices.Equal(before.GetFinalizers(), after.GetFinalizers()) {
 		return

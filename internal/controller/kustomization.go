@@ -63,6 +63,9 @@ func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 			// A URL has no source that would poll it.
 			result.after = max(k.Spec.Interval.Duration, time.Second)
 		}
+		if result.verdict == ready {
+			k.Status.LastAppliedOriginRevision = snapshot.Metadata[originKey]
+		}
 	} else if p.request == "" && wasReady(k) && p.lastRevision(from) == k.Status.LastAppliedRevision && result.verdict != stalled {
 		// A restart, or Git being down, changes nothing about what is applied.
 		if result.verdict == waiting {
@@ -121,7 +124,7 @@ func (z kustomizing) sync(snapshot *source.Snapshot) outcome {
 	if latest := z.k.Status.History.Latest(); latest == nil || latest.Metadata["revision"] != revision {
 		z.k.Status.History.Upsert(snapshot.Digest, time.Now(), time.Since(z.memory.since), meta.ReconciliationSucceededReason, map[string]string{"revision": revision})
 	}
-	z.k.Status.LastAppliedRevision, z.k.Status.LastAppliedOriginRevision = revision, snapshot.Metadata["org.opencontainers.image.revision"]
+	z.k.Status.LastAppliedRevision = revision
 	return succeed(meta.ReconciliationSucceededReason, "Applied revision: %s", revision)
 }
 

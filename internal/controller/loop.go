@@ -189,7 +189,7 @@ func (k *kind[T]) rest(p *pass, obj T, status *statusWriter[T], pause *object.Pa
 
 // delete tears a unit down, unless it is only passing through deletion or was asked to leave its objects.
 func (k *kind[T]) delete(p *pass, obj T, status *statusWriter[T]) {
-	if !slices.Contains(obj.GetFinalizers(), finalizer) {
+	if !slices.Contains(obj.GetFinalizers(), k.finalizer) {
 		p.settle(outcome{verdict: unchanged}, true)
 		return
 	}
@@ -197,7 +197,7 @@ func (k *kind[T]) delete(p *pass, obj T, status *statusWriter[T]) {
 	orphaning := p.node.orphaning
 	p.board.mu.Unlock()
 	result := outcome{verdict: ready}
-	if suspended := k.common(obj).suspended; k.teardown != nil && (suspended || !p.willReturn()) {
+	if suspended := k.common(obj).suspended && p.id.IsUnit(); k.teardown != nil && (suspended || !p.willReturn()) {
 		p.work()
 		if !suspended && !orphaning {
 			result = guard(p, func() outcome { return k.teardown(p, obj) })
@@ -207,7 +207,7 @@ func (k *kind[T]) delete(p *pass, obj T, status *statusWriter[T]) {
 			p.notice("gave up cleaning up, since the namespace is being deleted: " + result.message)
 			result = outcome{verdict: ready}
 		}
-		if result.verdict == ready {
+		if result.verdict == ready && p.id.IsUnit() {
 			result = outcomeOf(p.erase())
 		}
 	}
@@ -258,6 +258,7 @@ func (p *pass) forget() {
 		kept.release()
 	}
 	p.node.memory = memory{}
+	p.shelf.remove(p.id)
 }
 
 // erase removes what Holdfast keeps about a unit, and leaves its objects.

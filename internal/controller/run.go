@@ -29,6 +29,8 @@ type Options struct {
 	CacheDir  string
 	// Listen is the address for health and metrics.
 	Listen string
+	// ArtifactListen is the address for artifacts, or "" for none. ArtifactAddress, if set, is the host in their URLs.
+	ArtifactListen, ArtifactAddress string
 	// Root, if it has a URL, is made the root source and Kustomization.
 	Root Root
 }
@@ -45,6 +47,11 @@ func Run(ctx context.Context, api *watch.API, options Options) error {
 		return err
 	}
 	defer stop()
+	shelf, closeShelf, err := openShelf(options)
+	if err != nil {
+		return err
+	}
+	defer closeShelf()
 	if err := install(ctx, api, options.Namespace); err != nil {
 		return ignoreStop(ctx, err)
 	}
@@ -59,7 +66,7 @@ func Run(ctx context.Context, api *watch.API, options Options) error {
 		if err := options.Root.create(leading, api, options.Namespace); err != nil {
 			return err
 		}
-		r := newReconciler(leading, api, records, metrics, options)
+		r := newReconciler(leading, api, records, metrics, shelf, options)
 		r.start(leading)
 		metrics.leader.Store(r)
 		ready.Store(true)
@@ -114,12 +121,16 @@ func serve(address string, metrics *metrics, ready *atomic.Bool) (stop func(), e
 			http.Error(w, "starting", http.StatusServiceUnavailable)
 		}
 	})
+	return serveOn(listener, "health and metrics", routes), nil
+}
+
+func serveOn(listener net.Listener, what string, routes http.Handler) (stop func()) {
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			slog.Error("health and metrics are no longer served", "error", err)
+			slog.Error(what+" are no longer served", "error", err)
 		}
 	}()
-	slog.Info("serving health and metrics", "address", listener.Addr().String())
-	return func() { _ = server.Close() }, nil
+	slog.Info("serving "+what, "address", listener.Addr().String())
+	return func() { _ = server.Close() }
 }

@@ -56,7 +56,7 @@ func (p *pass) poll(obj conditioned, from remote) outcome {
 		return result
 	}
 	result.verdict, result.reason, result.message = ready, meta.SucceededReason, fmt.Sprintf("stored artifact for revision '%s'", snapshot.Revision)
-	if p.setArtifact(from.artifact, snapshot) {
+	if p.setArtifact(obj, from.artifact, artifactOf(p.id, snapshot)) {
 		p.tell("NewArtifact", journal.Entry{Kind: journal.Commit, Revision: snapshot.Revision, Message: result.message})
 	}
 	setCondition(obj, sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, result.reason, result.message)
@@ -161,10 +161,13 @@ func (p *pass) holdStill(from remote) {
 		}
 		return snapshot, err
 	}
-	if _, err := p.check(from, revision); err != nil {
+	snapshot, err := p.check(from, revision)
+	if err != nil {
 		p.notice(fmt.Sprintf("cannot fetch %s again while suspended: %v", revision, err))
 		p.next = time.Minute
+		return
 	}
+	p.shelf.put(p.id, artifactOf(p.id, snapshot))
 }
 
 // content returns the files of a source, or else why there are none.
@@ -176,6 +179,8 @@ func (p *pass) content(id object.ID) (*source.Snapshot, outcome) {
 	state, settled := p.look(id, reads)
 	_, _, _, exists := p.kinds[id.GroupKind()].peek(id)
 	switch {
+	case !exists && p.mayBeGenerated(id):
+		return nil, wait(meta.ProgressingReason, "waiting for a generator to make "+id.String())
 	case !exists:
 		return nil, fail(meta.ArtifactFailedReason, fmt.Errorf("%s does not exist; create it, or correct the reference", id))
 	case !settled:
@@ -192,7 +197,12 @@ func (p *pass) lastRevision(id object.ID) string {
 	if kind := p.kinds[id.GroupKind()]; kind != nil {
 		if obj, _, _, exists := kind.peek(id); exists {
 			stored := conditionOf(obj.(conditioned), sourcev1.ArtifactInStorageCondition)
-			if artifact := obj.(sourcev1.Source).GetArtifact(); artifact != nil && stored.ObservedGeneration == obj.GetGeneration() {
+			holds := stored.ObservedGeneration == obj.GetGeneration()
+			if id.Is(object.ExternalArtifact) {
+				state, _ := p.look(id, 0)
+				holds = state.verdict != stalled
+			}
+			if artifact := obj.(sourcev1.Source).GetArtifact(); artifact != nil && holds {
 				return artifact.Revision
 			}
 		}

@@ -16,6 +16,8 @@ import (
 
 const (
 	finalizer = "finalizers.fluxcd.io"
+	// noFinalizer is that of a kind whose finalizers all belong to others. No object can have it.
+	noFinalizer = "-"
 	// visibleAfter is how long work or a wait must last to show in the status.
 	visibleAfter = time.Second
 )
@@ -110,12 +112,12 @@ func (k *kind[T]) patch(p *pass, how types.PatchType, patch []byte, subresource 
 
 func (k *kind[T]) setFinalizer(p *pass, obj T, present bool) error {
 	finalizers := obj.GetFinalizers()
-	if slices.Contains(finalizers, finalizer) == present {
+	if slices.Contains(finalizers, k.finalizer) == present {
 		return nil
 	}
-	changed := append(slices.Clone(finalizers), finalizer)
+	changed := append(slices.Clone(finalizers), k.finalizer)
 	if !present {
-		changed = slices.DeleteFunc(changed, func(name string) bool { return name == finalizer })
+		changed = slices.DeleteFunc(changed, func(name string) bool { return name == k.finalizer })
 	}
 	// The test is of the list alone, so that other changes to the object are no conflict.
 	before, _ := json.Marshal(finalizers)

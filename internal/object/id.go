@@ -33,7 +33,19 @@ var (
 	HelmChart      = SourceKind("HelmChart")
 	OCIRepository  = SourceKind("OCIRepository")
 	HelmRepository = SourceKind("HelmRepository")
+
+	Bucket            = SourceKind("Bucket")
+	ExternalArtifact  = SourceKind("ExternalArtifact")
+	ArtifactGenerator = schema.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
 )
+
+// GeneratorOf reads the sourceRef of an ExternalArtifact in the namespace home,
+// and reports whether it names an ArtifactGenerator there.
+func GeneratorOf(home, apiVersion, kind, namespace, name string) (ID, bool) {
+	group, _, _ := strings.Cut(cmp.Or(apiVersion, ArtifactGenerator.Group), "/")
+	id := ID{Group: group, Kind: kind, Namespace: cmp.Or(namespace, home), Name: name}
+	return id, id.Is(ArtifactGenerator) && id.Namespace == home
+}
 
 // SourceKind returns a kind of Flux's source group.
 func SourceKind(kind string) schema.GroupKind {
