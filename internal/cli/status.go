@@ -98,6 +98,15 @@ func plain(text string) string {
 	}, strings.ReplaceAll(text, "\n", "; "))
 }
 
+// plainLines is plain for text of several lines.
+func plainLines(text string) []string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = plain(line)
+	}
+	return lines
+}
+
 func (s *session) printTree(units []client.Unit) {
 	children, shown := map[object.ID][]client.Unit{}, object.Set{}
 	for _, unit := range units {

@@ -77,10 +77,8 @@ func folderOf(id object.ID) string {
 // setArtifact serves an artifact, shows it in the status, and reports whether it was another before.
 func (p *pass) setArtifact(obj conditioned, field **meta.Artifact, a artifact) bool {
 	p.shelf.put(p.id, a)
-	known, name := *field, path.Join(folderOf(p.id), a.name)
-	*field = &meta.Artifact{
-		Revision: a.revision, Digest: a.digest, Path: name, URL: p.shelf.url(name), Size: new(a.size), Metadata: a.metadata, LastUpdateTime: metav1.Now(),
-	}
+	known := *field
+	*field = p.describe(p.id, a)
 	switch latest := p.shelf.url(path.Join(folderOf(p.id), a.latest)); typed := obj.(type) {
 	case *sourcev1.Bucket:
 		typed.Status.URL = latest
@@ -96,4 +94,11 @@ func (p *pass) setArtifact(obj conditioned, field **meta.Artifact, a artifact) b
 	}
 	(*field).LastUpdateTime = known.LastUpdateTime
 	return false
+}
+
+func (p *pass) describe(id object.ID, a artifact) *meta.Artifact {
+	name := path.Join(folderOf(id), a.name)
+	return &meta.Artifact{
+		Revision: a.revision, Digest: a.digest, Path: name, URL: p.shelf.url(name), Size: new(a.size), Metadata: a.metadata, LastUpdateTime: metav1.Now(),
+	}
 }

@@ -1,9 +1,7 @@
 package controller
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
@@ -31,18 +29,11 @@ func reconcileBucket(p *pass, b *sourcev1.Bucket) outcome {
 }
 
 func bucketRemote(p *pass, b *sourcev1.Bucket) remote {
-	spec, keys := b.Spec, keyring{p: p, namespace: b.Namespace}
-	login := keys.secret(spec.SecretRef)
-	bucket := source.Bucket{
-		Endpoint: spec.Endpoint, Name: spec.BucketName, Region: spec.Region, Prefix: spec.Prefix, Ignore: *cmp.Or(spec.Ignore, new("")), Insecure: spec.Insecure,
-		AccessKey: line(login["accesskey"]), SecretKey: line(login["secretkey"]), Access: keys.access(nil, spec.CertSecretRef, spec.ProxySecretRef),
-	}
-	if login != nil && (bucket.AccessKey == "" || bucket.SecretKey == "") {
-		keys.err = fmt.Errorf("%w: the Secret %s needs the keys accesskey and secretkey; add them", source.ErrAccess, spec.SecretRef.Name)
-	}
+	spec, keys := b.Spec, p.keyring(b.Namespace)
+	bucket := keys.Bucket(b)
 	isAWS := spec.Provider == sourcev1.BucketProviderAmazon
 	return remote{
-		identity: identityOf(bucket.Endpoint, bucket.Name, bucket.Prefix, bucket.Ignore), err: keys.err,
+		identity: identityOf(bucket.Endpoint, bucket.Name, bucket.Prefix, bucket.Ignore), err: keys.Err,
 		unsupported: map[string]bool{
 			"spec.provider: " + spec.Provider:           !isGeneric(spec.Provider) && !isAWS,
 			"spec.provider: aws without spec.secretRef": isAWS && spec.SecretRef == nil,

@@ -25,16 +25,16 @@ func (p *pass) demandSignature(spec *sourcev1.OCIRepositoryVerification, oci *so
 }
 
 func (p *pass) readTrust(spec *sourcev1.OCIRepositoryVerification) (source.Cosign, error) {
-	keys := keyring{p: p, namespace: p.id.Namespace}
-	trust := source.Cosign{Keys: map[string][]byte{}, Root: keys.secret(spec.TrustedRootSecretRef)["trusted_root.json"], Identities: spec.MatchOIDCIdentity}
-	for name, key := range keys.secret(spec.SecretRef) {
+	keys := p.keyring(p.id.Namespace)
+	trust := source.Cosign{Keys: map[string][]byte{}, Root: keys.Secret(spec.TrustedRootSecretRef)["trusted_root.json"], Identities: spec.MatchOIDCIdentity}
+	for name, key := range keys.Secret(spec.SecretRef) {
 		if strings.HasSuffix(name, ".pub") {
 			trust.Keys[name] = key
 		}
 	}
 	switch {
-	case keys.err != nil:
-		return trust, fmt.Errorf("%w: %w", source.ErrVerification, keys.err)
+	case keys.Err != nil:
+		return trust, fmt.Errorf("%w: %w", source.ErrVerification, keys.Err)
 	case spec.SecretRef != nil && len(trust.Keys) == 0:
 		return trust, fmt.Errorf("%w: the Secret %s has no key whose name ends in .pub; add cosign.pub", source.ErrVerification, spec.SecretRef.Name)
 	case spec.TrustedRootSecretRef != nil && len(trust.Root) == 0:

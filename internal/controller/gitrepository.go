@@ -53,12 +53,10 @@ func reconcileGitRepository(p *pass, g *sourcev1.GitRepository) outcome {
 }
 
 func gitRemote(p *pass, g *sourcev1.GitRepository, included inclusion) remote {
-	spec := g.Spec
-	git := source.Git{
-		URL: spec.URL, Ref: *cmp.Or(spec.Reference, &sourcev1.GitRepositoryRef{}), Ignore: *cmp.Or(spec.Ignore, new("")),
-		Sparse: spec.SparseCheckout, Submodules: spec.RecurseSubmodules, Include: included.parts,
-	}
-	err := cmp.Or(included.err(), readGitKeys(p, g, &git), readGitLogin(p, g, &git))
+	spec, keys := g.Spec, p.keyring(g.Namespace)
+	git := keys.Git(g)
+	git.Include = included.parts
+	err := cmp.Or(included.err(), readGitKeys(p, g, &git), keys.Err)
 	return remote{
 		identity: identityOf(git.URL, git.Ref, git.Ignore, git.Sparse, git.Submodules, spec.Include, git.Verify), err: err,
 		unsupported: map[string]bool{
@@ -78,33 +76,13 @@ func gitRemote(p *pass, g *sourcev1.GitRepository, included inclusion) remote {
 
 // readGitKeys gives git the keys that it is to trust.
 func readGitKeys(p *pass, g *sourcev1.GitRepository, git *source.Git) error {
-	verify, keys := g.Spec.Verification, keyring{p: p, namespace: g.Namespace}
+	verify, keys := g.Spec.Verification, p.keyring(g.Namespace)
 	if verify == nil {
 		return nil
 	}
-	git.Verify = &source.GitVerification{Mode: verify.GetMode(), Keys: keys.secret(&verify.SecretRef)}
-	if keys.err != nil {
-		return fmt.Errorf("%w: %w", source.ErrVerification, keys.err)
+	git.Verify = &source.GitVerification{Mode: verify.GetMode(), Keys: keys.Secret(&verify.SecretRef)}
+	if keys.Err != nil {
+		return fmt.Errorf("%w: %w", source.ErrVerification, keys.Err)
 	}
 	return nil
-}
-
-// readGitLogin gives git its credentials and its proxy.
-func readGitLogin(p *pass, g *sourcev1.GitRepository, git *source.Git) error {
-	keys := keyring{p: p, namespace: g.Namespace}
-	git.Access = keys.access(g.Spec.SecretRef, nil, g.Spec.ProxySecretRef)
-	data := keys.secret(g.Spec.SecretRef)
-	git.SSH = source.SSH{Identity: data["identity"], KnownHosts: data["known_hosts"], Passphrase: line(data["password"])}
-	if data["identity"] != nil && data["username"] == nil {
-		git.Access.Password = "" // it is the passphrase
-	}
-	if g.GetProvider() == sourcev1.GitProviderGitHub {
-		git.App = &source.GitHubApp{
-			ID: line(data["githubAppID"]), InstallationID: line(data["githubAppInstallationID"]), Owner: line(data["githubAppInstallationOwner"]),
-			PrivateKey: string(data["githubAppPrivateKey"]), BaseURL: line(data["githubAppBaseURL"]),
-		}
-	} else if data["githubAppID"] != nil {
-		return fmt.Errorf("%w: the Secret %s is for a GitHub App; set spec.provider to github", source.ErrAccess, g.Spec.SecretRef.Name)
-	}
-	return keys.err
 }

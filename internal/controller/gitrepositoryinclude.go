@@ -77,7 +77,7 @@ func (p *pass) includeCycle(g *sourcev1.GitRepository) []object.ID {
 func (p *pass) includedArtifacts(included inclusion, before []*meta.Artifact) []*meta.Artifact {
 	var artifacts []*meta.Artifact
 	for i, part := range included.parts {
-		artifact := p.artifactOf(included.ids[i], part.Snapshot)
+		artifact := p.describe(included.ids[i], artifactOf(included.ids[i], part.Snapshot))
 		if i < len(before) && before[i] != nil && before[i].Path == artifact.Path && before[i].Revision == artifact.Revision {
 			artifact.LastUpdateTime = before[i].LastUpdateTime
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"strings"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
@@ -33,16 +32,10 @@ func helmRepositoryKind() *kind[*sourcev1.HelmRepository] {
 
 // openRepository returns how to reach a repository, and a remote that lacks only what to fetch from it.
 func (p *pass) openRepository(h *sourcev1.HelmRepository) (source.HelmRepository, remote) {
-	spec, keys := h.Spec, keyring{p: p, namespace: h.Namespace}
-	repository := source.HelmRepository{OCI: source.OCI{
-		URL: spec.URL, Insecure: spec.Insecure, Access: keys.access(spec.SecretRef, spec.CertSecretRef, nil), Logins: keys.logins(spec.SecretRef, ""),
-	}}
-	repository.Access.Anywhere = spec.PassCredentials
-	if isOCI := spec.Type == sourcev1.HelmRepositoryTypeOCI; isOCI == repository.HasIndex() {
-		keys.err = fmt.Errorf("%w: an oci:// URL and type: oci go together; correct one of them", source.ErrURL)
-	}
+	spec, keys := h.Spec, p.keyring(h.Namespace)
+	repository := keys.HelmRepository(h)
 	return repository, remote{
-		identity: spec.URL, err: keys.err, timeout: spec.Timeout,
+		identity: spec.URL, err: keys.Err, timeout: spec.Timeout,
 		unsupported: map[string]bool{"spec.provider: " + spec.Provider: !isGeneric(spec.Provider), "spec.accessFrom": spec.AccessFrom != nil},
 	}
 }
@@ -67,8 +60,7 @@ func (p *pass) fetchDependency(address, chart, version string) (fs.FS, error) {
 	var index *source.Snapshot
 	for _, id := range p.helmRepositories.cache.IDs() {
 		h, exists := p.helmRepositories.cache.Get(id)
-		if exists && id.Namespace == p.id.Namespace &&
-			(strings.TrimSuffix(h.Spec.URL, "/") == strings.TrimSuffix(address, "/") || address == "@"+id.Name || address == "alias:"+id.Name) {
+		if exists && id.Namespace == p.id.Namespace && source.Serves(h, address) {
 			state, _ := p.look(id, 0)
 			repository, from = p.openRepository(h)
 			index = state.snapshot

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"holdfast/internal/object"
+	"holdfast/internal/source"
 )
 
 // inputs holds the Secrets and ConfigMaps that passes have read in one epoch.
@@ -18,6 +19,10 @@ type inputs struct {
 
 // input subscribes to a Secret or a ConfigMap and returns its content, or nil if there is none.
 func (p *pass) input(id object.ID) (map[string][]byte, error) {
+	if id.Is(object.ServiceAccount) {
+		// Few clusters need this watch. Its first list runs the pass again, so nothing is missed.
+		p.followAccounts.Do(func() { p.followInputs(p.ctx, object.ServiceAccount) })
+	}
 	p.subscribe(reads, id)
 	known := &p.node.memory.inputs
 	if known.epoch != p.epoch {
@@ -43,7 +48,7 @@ func (p *pass) readData(id object.ID) (map[string][]byte, error) {
 		if err = getErr; err == nil && secret.Data != nil {
 			data = secret.Data
 		}
-	} else if id.Is(serviceAccountKind) {
+	} else if id.Is(object.ServiceAccount) {
 		account, getErr := p.api.Core.ServiceAccounts(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
 		if err = getErr; err == nil {
 			for _, pull := range account.ImagePullSecrets {
@@ -64,4 +69,8 @@ func (p *pass) readData(id object.ID) (map[string][]byte, error) {
 		return nil, fmt.Errorf("read %s: %w", id, err)
 	}
 	return data, nil
+}
+
+func (p *pass) keyring(namespace string) *source.Keyring {
+	return &source.Keyring{Read: p.input, Namespace: namespace, Secrets: &p.secrets}
 }

@@ -171,6 +171,9 @@ func describeCommit(snapshot *source.Snapshot) string {
 	if subject := snapshot.Metadata[source.Subject]; subject != "" {
 		return fmt.Sprintf("%.7s %q", source.Hash(snapshot.Revision), subject)
 	}
+	if origin := snapshot.Metadata[originKey]; origin != "" {
+		return snapshot.Revision + " from " + origin
+	}
 	return snapshot.Revision
 }
 

@@ -15,7 +15,7 @@ func (o observer) Wrote(answer *object.Object) {
 	id := object.IDOf(answer)
 	if kind, isFlux := o.kinds[id.GroupKind()]; isFlux {
 		kind.offer(answer)
-	} else if id.Is(object.Secret) || id.Is(object.ConfigMap) || id.Is(serviceAccountKind) {
+	} else if id.Is(object.Secret) || id.Is(object.ConfigMap) || id.Is(object.ServiceAccount) {
 		o.board.touch(id, reads)
 	}
 }

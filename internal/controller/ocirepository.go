@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -30,19 +29,15 @@ func reconcileOCIRepository(p *pass, o *sourcev1.OCIRepository) outcome {
 }
 
 func ociRemote(p *pass, o *sourcev1.OCIRepository) remote {
-	spec, keys := o.Spec, keyring{p: p, namespace: o.Namespace}
-	oci := source.OCI{
-		URL: spec.URL, Ref: *cmp.Or(spec.Reference, &sourcev1.OCIRepositoryRef{}), Ignore: *cmp.Or(spec.Ignore, new("")), Insecure: spec.Insecure,
-		MediaType: o.GetLayerMediaType(), Whole: o.GetLayerOperation() == sourcev1.OCILayerCopy,
-		Access: keys.access(spec.SecretRef, spec.CertSecretRef, spec.ProxySecretRef), Logins: keys.logins(spec.SecretRef, spec.ServiceAccountName),
-	}
+	spec, keys := o.Spec, p.keyring(o.Namespace)
+	oci := keys.OCI(o)
 	from := remote{
-		identity: identityOf(oci.URL, oci.Ref, oci.Ignore, spec.LayerSelector), err: keys.err,
+		identity: identityOf(oci.URL, oci.Ref, oci.Ignore, spec.LayerSelector), err: keys.Err,
 		unsupported: map[string]bool{"spec.provider: " + spec.Provider: !isGeneric(spec.Provider)},
 		interval:    spec.Interval, timeout: spec.Timeout, failureReason: sourcev1.OCIPullFailedReason, artifact: &o.Status.Artifact,
 		fetch: func(ctx context.Context, have *source.Snapshot, pin string) (*source.Snapshot, error) {
 			if pin != "" {
-				oci = oci.Pinned(pin)
+				return oci.Pinned(pin).Fetch(ctx, p.fetcher, have)
 			}
 			return oci.Fetch(ctx, p.fetcher, have)
 		},

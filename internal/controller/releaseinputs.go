@@ -15,7 +15,6 @@ import (
 	"holdfast/internal/record"
 	"holdfast/internal/release"
 	"holdfast/internal/render"
-	"holdfast/internal/source"
 )
 
 // releaseInputs is what a Helm revision would be made of now.
@@ -109,10 +108,7 @@ func (p *pass) unpackChart(id object.ID, into *releaseInputs) outcome {
 	}
 	memory := recall[released](p)
 	if memory.unpacked != snapshot {
-		chart, err := render.LoadChart(snapshot, ".", render.ChartOptions{Unpacked: true})
-		if err == nil && strings.Contains(snapshot.Revision, ":") {
-			chart, err = chart.WithBuild(fmt.Sprintf("%.12s", source.Hash(snapshot.Revision)))
-		}
+		chart, err := render.ArtifactChart(snapshot, snapshot.Revision)
 		if err != nil {
 			return fail(meta.ArtifactFailedReason, fmt.Errorf("%s: %w", id, err))
 		}

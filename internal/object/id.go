@@ -20,12 +20,13 @@ type ID struct {
 
 // Kinds that more than one package treats specially.
 var (
-	Namespace = schema.GroupKind{Kind: "Namespace"}
-	Secret    = schema.GroupKind{Kind: "Secret"}
-	ConfigMap = schema.GroupKind{Kind: "ConfigMap"}
-	Pod       = schema.GroupKind{Kind: "Pod"}
-	Job       = schema.GroupKind{Group: "batch", Kind: "Job"}
-	CRD       = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	Namespace      = schema.GroupKind{Kind: "Namespace"}
+	Secret         = schema.GroupKind{Kind: "Secret"}
+	ConfigMap      = schema.GroupKind{Kind: "ConfigMap"}
+	ServiceAccount = schema.GroupKind{Kind: "ServiceAccount"}
+	Pod            = schema.GroupKind{Kind: "Pod"}
+	Job            = schema.GroupKind{Group: "batch", Kind: "Job"}
+	CRD            = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 
 	Kustomization  = schema.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
 	HelmRelease    = schema.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
@@ -50,6 +51,11 @@ func GeneratorOf(home, apiVersion, kind, namespace, name string) (ID, bool) {
 // SourceKind returns a kind of Flux's source group.
 func SourceKind(kind string) schema.GroupKind {
 	return schema.GroupKind{Group: "source.toolkit.fluxcd.io", Kind: kind}
+}
+
+// SourceID resolves a reference to a source, from an object in the given namespace.
+func SourceID(from, kind, namespace, name string) ID {
+	return NewID(SourceKind(kind), cmp.Or(namespace, from), name)
 }
 
 // NewID names the object of a kind.

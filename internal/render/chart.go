@@ -83,6 +83,15 @@ func loadChart(t *tree, name string, options ChartOptions) (*Chart, error) {
 	return &Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, Digest: files.digest(), Files: files}, nil
 }
 
+// ArtifactChart reads a chart that is the whole artifact of a source. As in Flux, its version gains the revision's digest.
+func ArtifactChart(files fs.FS, revision string) (*Chart, error) {
+	loaded, err := LoadChart(files, ".", ChartOptions{Unpacked: true})
+	if colon := strings.LastIndex(revision, ":"); err == nil && colon >= 0 {
+		return loaded.WithBuild(fmt.Sprintf("%.12s", revision[colon+1:]))
+	}
+	return loaded, err
+}
+
 // WithBuild returns the chart with the build metadata of its version replaced, as Flux marks a revision.
 func (c *Chart) WithBuild(parts ...string) (*Chart, error) {
 	version, err := semver.NewVersion(c.Version)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"slices"
 	"strings"
 	"text/template"
 
@@ -53,6 +54,17 @@ func (c *Chart) Prepared(spec ReleaseSpec) (*chart.Chart, error) {
 		loaded.Values = spec.Defaults
 	}
 	return loaded, chartutil.ProcessDependencies(loaded, spec.Values)
+}
+
+// OfflineCapabilities are those of Helm's own version of Kubernetes, with the given CRDs installed.
+func OfflineCapabilities(crds []object.Manifest) *common.Capabilities {
+	capabilities := common.DefaultCapabilities.Copy()
+	for _, crd := range crds {
+		for _, kind := range object.Defines(crd.Object) {
+			capabilities.APIVersions = append(slices.Clip(capabilities.APIVersions), kind.GroupVersion().String(), kind.GroupVersion().String()+"/"+kind.Kind)
+		}
+	}
+	return capabilities
 }
 
 // Release renders a chart as helm install and helm upgrade do, and runs the post-renderers.

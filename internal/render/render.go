@@ -128,8 +128,8 @@ func (b *build) run(spec kustomizev1.KustomizationSpec) ([]object.Manifest, erro
 		}
 	} else {
 		var folder scan
-		if err := b.scan(b.dir, &folder); err != nil {
-			return nil, err
+		if b.scan(b.dir, &folder); folder.faults != nil {
+			return nil, errors.Join(folder.faults...)
 		}
 		if !folder.nested && !hasOverlay(spec) && b.variables == nil {
 			return folder.manifests, nil
@@ -151,9 +151,10 @@ type scan struct {
 	manifests []object.Manifest
 	// nested is set if a subfolder has a kustomization file.
 	nested bool
+	faults []error
 }
 
-func (b *build) scan(dir string, found *scan) error {
+func (b *build) scan(dir string, found *scan) {
 	for _, entry := range b.tree.list(dir) {
 		name := path.Join(dir, entry.Name())
 		relative := "./" + strings.TrimPrefix(name, b.dir+"/")
@@ -161,13 +162,14 @@ func (b *build) scan(dir string, found *scan) error {
 		case entry.IsDir():
 			if _, ok := b.tree.kustomizationFile(name); ok {
 				found.resources, found.nested = append(found.resources, relative), true
-			} else if err := b.scan(name, found); err != nil {
-				return err
+			} else {
+				b.scan(name, found)
 			}
 		case extension == ".yaml" || extension == ".yml":
 			file, err := b.manifests(name)
 			if err != nil {
-				return err
+				found.faults = append(found.faults, err)
+				continue
 			}
 			if len(file.Foreign) > 0 {
 				b.notices = append(b.notices, fmt.Sprintf("skipped %s, which has neither apiVersion nor kind", name))
@@ -178,7 +180,6 @@ func (b *build) scan(dir string, found *scan) error {
 			}
 		}
 	}
-	return nil
 }
 
 // isLocalConfig reports whether kustomize would leave the object out of its output.
@@ -201,6 +202,9 @@ func checkNames(manifests []object.Manifest) error {
 	}
 	return errors.Join(faults...)
 }
+
+// SameFolder reports whether two paths of specs mean the same.
+func SameFolder(a, b string) bool { return clean(a) == clean(b) }
 
 // clean turns a user's path into a name in an fs.FS. It cannot lead above the root.
 func clean(name string) string {

@@ -40,7 +40,7 @@ func fetchRemote(ctx context.Context, f *Fetcher, remote object.Remote, have *Sn
 	ctx, cancel := context.WithTimeout(ctx, remotePatience)
 	defer cancel()
 	if remote.Git {
-		return remoteBase(remote).Fetch(ctx, f, have)
+		return Git{URL: remote.URL, AnyRef: &remote.Ref, NoIgnore: true, Submodules: true}.Fetch(ctx, f, have)
 	}
 	var access Access
 	address, err := parseHTTP(remote.URL, &access)
@@ -57,10 +57,4 @@ func fetchRemote(ctx context.Context, f *Fetcher, remote object.Remote, have *Sn
 	}
 	defer response.Body.Close()
 	return f.build("", nil, func(content *builder) error { return content.add(object.RemoteFile, response.Body) })
-}
-
-func remoteBase(remote object.Remote) Git {
-	git := Git{URL: remote.URL}
-	git.Ref.Branch = remote.Ref
-	return git
 }
