@@ -183,7 +183,8 @@ func (p *pass) content(id object.ID) (*source.Snapshot, outcome) {
 		return nil, wait(meta.ProgressingReason, "waiting for a generator to make "+id.String())
 	case !exists:
 		return nil, fail(meta.ArtifactFailedReason, fmt.Errorf("%s does not exist; create it, or correct the reference", id))
-	case !settled:
+	case !settled, state.verdict == absent && state.snapshot == nil:
+		// The cache learns of a new object a moment before the board does.
 		return nil, wait(meta.ProgressingReason, "waiting for "+id.String())
 	case state.snapshot != nil && state.verdict != stalled:
 		return state.snapshot, outcome{}
