@@ -20,6 +20,8 @@ var commands = map[string]struct {
 	"cosign":    {(*script).cosign, "key FILE|sign FILE REPOSITORY:TAG|bundle FILE REPOSITORY:TAG"},
 	"replace":   {(*script).replace, "FILE OLD NEW"},
 	"release":   {(*script).release, "FILE NAME [SPEC-LINE...]"},
+	"unit":      {(*script).unit, "NAME[=FOLDER] [SPEC-LINE...]"},
+	"maps":      {(*script).configMaps, "FILE NAME[*COUNT]..."},
 	"noise":     {(*script).noise, "FILE BYTES"},
 	"bucket":    {(*script).bucket, "DIR"},
 	"tlsfront":  {(*script).tlsFront, ""},

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -76,10 +78,13 @@ func resumeCommand(s *session) *cobra.Command {
 				return err
 			}
 		}
-		if _, err := c.Resume(ctx, target); err != nil {
-			return err
+		// An edit that has been committed meanwhile is then not undone on the way.
+		resume := func() error { _, err := c.Resume(ctx, target); return err }
+		err = s.sync(ctx, c, target, client.SyncOptions{FetchFirst: true, First: resume})
+		if errors.Is(err, client.ErrNoReconciler) {
+			return cmp.Or(resume(), fmt.Errorf("resumed, but %w", err))
 		}
-		return s.sync(ctx, c, target, client.SyncOptions{})
+		return err
 	})
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would be undone")
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")

@@ -126,10 +126,17 @@ func (s *session) printTree(units []client.Unit) {
 			} else if i == len(children[parent])-1 {
 				branch, deeper = "└ ", "  "
 			}
-			say(table, "%s%s%s\t%s\t%s\t%s", indent, branch, unitName(unit.ID), unit.State, client.Short(unit.Revision), plain(unit.Detail))
+			say(table, "%s%s%s\t%s\t%s\t%s", indent, branch, unitName(unit.ID), unit.State, client.Short(unit.Revision), plain(detailOf(unit)))
 			printBelow(unit.ID, indent+deeper)
 		}
 	}
 	printBelow(object.ID{}, "")
 	_ = table.Flush() // as in say
+}
+
+func detailOf(unit client.Unit) string {
+	if unit.Unhealthy == "" {
+		return unit.Detail
+	}
+	return strings.TrimPrefix(unit.Detail+"; UNHEALTHY "+unit.Unhealthy, "; ")
 }

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -38,29 +40,42 @@ It exits 0 only if all of them are at the newest revision with no drift left. It
 }
 
 func (s *session) sync(ctx context.Context, c *client.Client, target string, options client.SyncOptions) error {
+	status, err := s.printSync(ctx, c, target, options)
+	return cmp.Or(err, exitFor(status.State))
+}
+
+// progress is where lines go that are not the result if that is JSON.
+func (s *session) progress() io.Writer {
+	if s.output == "json" {
+		return s.Err
+	}
+	return s.Out
+}
+
+func (s *session) printSync(ctx context.Context, c *client.Client, target string, options client.SyncOptions) (client.Status, error) {
 	result := struct {
 		client.Status
 		Changes []client.Event `json:"changes"`
 	}{Changes: []client.Event{}}
-	out, started := s.Out, time.Now()
-	if s.output == "json" {
-		out = s.Err
-	}
+	out, started, listener := s.progress(), time.Now(), options.Happened
 	options.Fetched = func(from client.Source) {
 		if from.Error == "" {
 			say(out, "fetched  %s from %s/%s", describeRevision(from), from.ID.Namespace, from.ID.Name)
 		}
 	}
 	options.Happened = func(event client.Event) {
-		// The verdict has the failures that still stand, and a commit's entry its deletions.
-		if event.Kind != journal.Failure && event.Kind != journal.Delete {
+		if listener != nil {
+			listener(event)
+		}
+		// The verdict has the failures and holds that still stand, and a commit's entry its deletions.
+		if event.Kind != journal.Failure && event.Kind != journal.Hold && event.Kind != journal.Delete {
 			result.Changes = append(result.Changes, event)
 			say(out, "%s  %s", unitName(event.Unit), describeEvent(event))
 		}
 	}
 	var err error
 	if result.Status, err = c.Sync(ctx, target, options); err != nil {
-		return err
+		return result.Status, err
 	}
 	if !printJSON(s, result) {
 		for _, unit := range result.Units {
@@ -68,7 +83,7 @@ func (s *session) sync(ctx context.Context, c *client.Client, target string, opt
 		}
 		say(s.Out, "%s %.1fs", verdict(result.Status), time.Since(started).Seconds())
 	}
-	return exitFor(result.State)
+	return result.Status, nil
 }
 
 func (s *session) printProblem(unit client.Unit) {

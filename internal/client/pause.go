@@ -11,6 +11,7 @@ import (
 
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
+	"holdfast/internal/permit"
 )
 
 // pausable resolves a target that has to be a unit or a managed object.
@@ -71,13 +72,14 @@ func (c *Client) whoAmI(ctx context.Context) string {
 	return review.Status.UserInfo.Username
 }
 
-// Resume lifts the pause of a unit or an object, and a unit's suspension.
+// Resume lifts the pause of a unit or an object, and a unit's suspension and rollback.
 func (c *Client) Resume(ctx context.Context, target string) (object.ID, error) {
 	w, scope, err := c.pausable(ctx, target)
 	if err != nil {
 		return object.ID{}, err
 	}
-	change := annotations(map[string]string{object.PausedUntil: "", object.PausedBy: "", object.PauseReason: ""})
+	change := annotations(map[string]string{object.PausedUntil: "", object.PausedBy: "", object.PauseReason: "",
+		permit.RollbackAt: "", permit.RollbackTo: "", permit.RollbackBy: "", permit.RollbackReason: ""})
 	if r := w.objects[scope.Target]; r != nil && r.Spec.Suspend {
 		change["spec"] = map[string]any{"suspend": nil}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
+	"holdfast/internal/permit"
 	"holdfast/internal/source"
 )
 
@@ -42,6 +43,8 @@ type Unit struct {
 	Revision string `json:"revision,omitempty"`
 	Detail   string `json:"detail,omitempty"`
 	Objects  int    `json:"objects"`
+	// Unhealthy names the objects that have been unhealthy for a while. It has no bearing on State.
+	Unhealthy string `json:"unhealthy,omitempty"`
 }
 
 // Source is the status of what units are made from.
@@ -116,6 +119,7 @@ func (w world) unit(id object.ID) Unit {
 	r := w.objects[id]
 	unit := Unit{ID: id, Parent: w.parents[id], Revision: r.Status.LastAppliedRevision, Objects: len(r.Status.Inventory.Entries)}
 	unit.State, unit.Detail = r.state()
+	unit.Unhealthy = r.condition(journal.DegradedCondition).Message
 	if history := r.Status.History; id.Is(object.HelmRelease) && unit.State == Live && len(history) > 0 {
 		unit.Detail = fmt.Sprintf("chart %s, Helm revision %d", history[0].ChartVersion, history[0].Version)
 	}
@@ -160,7 +164,7 @@ func (r *resource) state() (State, string) {
 	ready := r.condition(meta.ReadyCondition)
 	holds := func(kind string) bool { return r.condition(kind).Status == metav1.ConditionTrue }
 	switch pause := object.PauseOf(r.Annotations, time.Now()); {
-	case r.DeletionTimestamp != nil && ready.Status != metav1.ConditionFalse:
+	case r.DeletionTimestamp != nil && ready.ObservedGeneration != r.Generation:
 		return Progressing, "being deleted"
 	case r.Spec.Suspend:
 		return Paused, "suspended"
@@ -170,12 +174,18 @@ func (r *resource) state() (State, string) {
 		return Progressing, "its new spec has not been acted on yet"
 	case ready.Status == metav1.ConditionUnknown:
 		return Progressing, ready.Message
+	case permit.Holds(ready.Reason):
+		return Held, ready.Message
 	case ready.Status == metav1.ConditionFalse && r.condition(meta.ReconcilingCondition).Reason == meta.ProgressingReason:
 		return Waiting, ready.Message
 	case ready.Status == metav1.ConditionFalse:
 		return Failed, ready.Message
+	case holds(journal.PruningCondition):
+		return Progressing, r.condition(journal.PruningCondition).Message
 	case holds(journal.DriftedCondition):
 		return Drifted, r.condition(journal.DriftedCondition).Message
+	case holds(journal.HeldCondition):
+		return Held, r.condition(journal.HeldCondition).Message
 	case r.condition(journal.OutdatedCondition).Reason == journal.RolledBackReason:
 		return Held, r.condition(journal.OutdatedCondition).Message
 	case holds(journal.OutdatedCondition):

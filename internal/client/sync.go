@@ -21,6 +21,10 @@ type SyncOptions struct {
 	Force bool
 	// Reinstall uninstalls and installs the release that is the target.
 	Reinstall bool
+	// First, if set, is done once the sync is listening, so that its effects are reported.
+	First func() error
+	// FetchFirst has the sources fetched even before that.
+	FetchFirst bool
 	// Fetched and Happened, if set, hear of progress.
 	Fetched  func(Source)
 	Happened func(Event)
@@ -55,6 +59,20 @@ func (c *Client) Sync(ctx context.Context, target string, options SyncOptions) (
 	s.scope.readable = v.namespace
 	if s.log, err = c.openLog(ctx, s.scope); err != nil {
 		return Status{}, err
+	}
+	if options.FetchFirst {
+		if err := s.fetch(ctx); err != nil {
+			return Status{}, err
+		}
+	}
+	if options.First != nil {
+		if err := options.First(); err != nil {
+			return Status{}, err
+		}
+		// The watch may have yet to report what that did.
+		if live, err := c.api.Get(ctx, s.scope.Target, ""); err == nil && live != nil && s.scope.Target.IsUnit() {
+			v.caches[s.scope.Target.GroupKind()].Offer(live)
+		}
 	}
 	return s.run(ctx)
 }
@@ -102,6 +120,38 @@ func (s *syncing) run(ctx context.Context) (Status, error) {
 	}
 }
 
+// fetch asks the sources, and waits for their answers.
+func (s *syncing) fetch(ctx context.Context) error {
+	for {
+		w, fetched := s.view.world(), true
+		for _, unit := range s.scope.units(w) {
+			done, err := s.askSources(ctx, w, unit)
+			if fetched = fetched && done; err != nil {
+				return err
+			}
+		}
+		if fetched {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("the sources have not answered: %w", ctx.Err())
+		case <-s.view.changed:
+		}
+	}
+}
+
+func (s *syncing) askSources(ctx context.Context, w world, unit object.ID) (fetched bool, err error) {
+	fetched = true
+	for _, from := range w.sources(unit) {
+		if err := s.request(ctx, from, w.objects[from]); err != nil {
+			return false, err
+		}
+		fetched = fetched && s.answered(from, w.objects[from])
+	}
+	return fetched, nil
+}
+
 // catchUp reads the Flux objects that the units have made and the watches have
 // yet to report, and says whether there were any. Watches keep no order between kinds.
 func (s *syncing) catchUp(ctx context.Context, w world, units []object.ID) (found bool) {
@@ -137,17 +187,12 @@ func (w world) sources(unit object.ID) []object.ID {
 // ask sends the request to each source, and to each unit whose sources have answered.
 func (s *syncing) ask(ctx context.Context, w world, units []object.ID) error {
 	for _, unit := range units {
-		fetched := true
-		for _, from := range w.sources(unit) {
-			if err := s.request(ctx, from, w.objects[from]); err != nil {
-				return err
-			}
-			fetched = fetched && s.answered(from, w.objects[from])
+		fetched, err := s.askSources(ctx, w, unit)
+		if err == nil && fetched {
+			err = s.request(ctx, unit, w.objects[unit])
 		}
-		if fetched {
-			if err := s.request(ctx, unit, w.objects[unit]); err != nil {
-				return err
-			}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
@@ -204,6 +249,9 @@ func (s *syncing) assess(w world, units []object.ID) (Status, bool) {
 		for _, from := range w.sources(unit.ID) {
 			fresh = fresh && s.answered(from, w.objects[from])
 		}
+		if holding := w.heldBelow(unit.ID); unit.State == Progressing && holding != (object.ID{}) {
+			unit.State, unit.Detail = Held, "waiting for "+holding.String()+", which is held"
+		}
 		if !fresh && unit.State != Waiting && unit.State != Progressing {
 			unit.State, unit.Detail = Progressing, "it has not answered yet"
 		}
@@ -220,6 +268,18 @@ func (s *syncing) assess(w world, units []object.ID) (Status, bool) {
 		s.failedSince = time.Now()
 	}
 	return status, !unfinished || failed && (!working || time.Since(s.failedSince) > failureGrace)
+}
+
+// heldBelow returns the unit below this one whose teardown waits for approval, if there is one.
+func (w world) heldBelow(id object.ID) object.ID {
+	for _, child := range w.children[id] {
+		if r := w.objects[child]; r.DeletionTimestamp != nil {
+			if state, _ := r.state(); state == Held || w.heldBelow(child) != (object.ID{}) {
+				return child
+			}
+		}
+	}
+	return object.ID{}
 }
 
 // brokenAbove lists the units above the scope that cannot pass the newest revision down to it.

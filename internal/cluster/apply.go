@@ -113,7 +113,7 @@ func certain(err error) bool {
 func (c *Cluster) Apply(ctx context.Context, unit object.ID, p plan.Plan, options Options) ([]Change, error) {
 	ctx, a := c.actFor(ctx, unit)
 	if err := a.intend(ctx, p, options); err != nil {
-		a.undrop(slices.Concat(p.Prune...))
+		a.undrop(p.Prune)
 		return nil, err
 	}
 	var done changes
@@ -143,19 +143,20 @@ func (c *Cluster) Apply(ctx context.Context, unit object.ID, p plan.Plan, option
 	err := errors.Join(faults...)
 	if err != nil {
 		// Nothing is pruned after a failure, so what was to go is healed a while longer.
-		a.undrop(slices.Concat(p.Prune...))
+		a.undrop(p.Prune)
 	}
 	return done.sorted(), err
 }
 
 // intend saves what is about to happen before it does, so that a crash orphans nothing.
 func (a actor) intend(ctx context.Context, p plan.Plan, options Options) error {
+	if before := len(a.records.IDs(a.unit, record.All)); len(p.Prune) > 0 {
+		a.records.EditHeader(a.unit, func(header *record.Header) { header.Before = before })
+	}
 	if err := a.claim(p, options); err != nil {
 		return err
 	}
-	for _, id := range slices.Concat(p.Prune...) {
-		a.records.Edit(a.unit, id, func(entry *record.Entry) { entry.Dropped = true })
-	}
+	a.Drop(a.unit, p.Prune)
 	return a.records.Save(ctx, a.unit)
 }
 
@@ -178,7 +179,7 @@ func (a actor) claim(p plan.Plan, options Options) error {
 			a.records.Put(a.unit, record.Entry{ID: id, Version: manifest.GroupVersionKind().Version, Writing: true})
 		}
 		a.records.Edit(a.unit, id, func(entry *record.Entry) {
-			entry.Writing, entry.Dropped, entry.Contending, entry.Permanent = true, false, false, options.Permanent
+			entry.Writing, entry.Dropped, entry.Contending, entry.Approved, entry.Permanent = true, false, false, false, options.Permanent
 		})
 	}
 	for _, item := range p.Conflicts {

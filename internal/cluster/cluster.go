@@ -71,7 +71,12 @@ type tracked struct {
 	// withheld is set if it may need a heal once its unit allows one.
 	withheld bool
 	health   health.Status
-	finding  *journal.Finding
+	// sickness runs from when it turns unhealthy, and then sets ailing.
+	sickness *time.Timer
+	ailing   bool
+	// finalizers is set while its unit waits for it to go.
+	finalizers []string
+	finding    *journal.Finding
 }
 
 const (
@@ -136,6 +141,8 @@ func (c *Cluster) handler(query watch.Query) watch.Handler {
 		Gone: func(last *object.Object) {
 			if id := object.IDOf(last); ours(id) {
 				c.post(id, func(t *tracked) { t.inbox, t.look, t.cutShort = nil, true, !health.Finished(last) })
+			} else {
+				c.droppedGone(id)
 			}
 		},
 		Listed: func(present object.Set, _ string) {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"holdfast/internal/drift"
-	"holdfast/internal/health"
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
 	"holdfast/internal/record"
@@ -23,37 +22,6 @@ func (c *Cluster) Findings(unit object.ID) []journal.Finding {
 		}
 	}
 	return findings
-}
-
-// Health returns the health of a managed object as last seen.
-func (c *Cluster) Health(id object.ID) health.Status {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if t := c.objects[id]; t != nil {
-		return t.health
-	}
-	return health.Status{Reason: "not applied"}
-}
-
-// saw notes the newest state of an object, or nil for a missing one. The caller holds t.busy.
-func (a actor) saw(t *tracked, entry record.Entry, live *object.Object) {
-	status := a.policy.Checks.Of(live)
-	if live != nil {
-		t.version = live.GetResourceVersion()
-	} else if entry.Finished {
-		status = health.Status{State: health.Healthy}
-	}
-	a.setHealth(t, entry.ID, status)
-}
-
-func (c *Cluster) setHealth(t *tracked, id object.ID, status health.Status) {
-	c.mu.Lock()
-	changed := t.health != status
-	t.health = status
-	c.mu.Unlock()
-	if changed {
-		c.observer.Changed(id)
-	}
 }
 
 // wrote notes the server's answer to a write. The caller holds t.busy.

@@ -149,6 +149,11 @@ func (e *exam) run(ctx context.Context) {
 		e.leave(ctx, drift.Judge(applied, nil, rules).Drift(), "it is still terminating")
 	case e.policy.Halted != "" && e.urgency != Upgrading:
 		e.leave(ctx, verdict, e.policy.Halted)
+	case e.policy.resuming != nil && e.urgency == Unasked:
+		e.conclude(e.known(), true)
+		if now, _ := e.Policy(e.unit); now.resuming == nil {
+			e.lookAgain(e.entry.ID)
+		}
 	case e.entry.Deferred:
 		e.catchUp(ctx, applied)
 	case len(verdict.Only(drift.Restore)) == 0:
@@ -165,7 +170,8 @@ func (e *exam) observe(manifest *object.Object) {
 	cutShort := e.t.cutShort
 	e.mu.Unlock()
 	if e.live != nil {
-		if updated.UID != e.live.GetUID() {
+		// A stranger of the same name becomes ours only when we write it.
+		if owner, _ := object.LabelledOwner(e.unit.GroupKind(), e.live.GetLabels()); owner == e.unit && updated.UID != e.live.GetUID() {
 			updated.UID, updated.Finished = e.live.GetUID(), false
 		}
 		updated.Finished = updated.Finished || RunsToEnd(manifest) && health.Finished(e.live) && !terminating(e.live)

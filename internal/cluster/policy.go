@@ -29,6 +29,8 @@ type Settings struct {
 	Hands drift.Hands `json:"hands,omitempty"`
 	// HelmDrift is the mode of a release that sets none.
 	HelmDrift drift.Mode `json:"helmDrift,omitempty"`
+	// Unguarded holds no deletion for approval, as Flux holds none.
+	Unguarded bool `json:"unguarded,omitempty"`
 }
 
 // Policy is how one unit wants its objects treated.
@@ -37,10 +39,16 @@ type Policy struct {
 	Checks health.Checks
 	// User is the identity that the unit acts as, or "" for Holdfast's own.
 	User string
+	// Account is the name of that user's ServiceAccount.
+	Account string
+	// Unguarded is set if none of the unit's deletions needs approval.
+	Unguarded bool
 	// Halted says why nothing may be healed now, or is "".
 	Halted string
 	// Err is set if the spec cannot be followed.
 	Err error
+	// resuming is set from the end of a halt until the unit has caught up with Git.
+	resuming *time.Timer
 	// judging differs whenever the same object could get another verdict or health.
 	judging string
 }
@@ -52,19 +60,20 @@ func (s Settings) KustomizationPolicy(k *kustomizev1.Kustomization) Policy {
 		ignore = append(ignore, helmv2.IgnoreRule(rule))
 	}
 	rules := drift.Rules{Mode: drift.ModeEnabled, Manager: drift.KustomizeManager, Hands: s.Hands}
-	return newPolicy(k, rules, "spec.ignore", ignore, k.Spec.HealthCheckExprs).actingAs(k, k.Spec.ServiceAccountName, k.Spec.Suspend)
+	return s.newPolicy(k, rules, "spec.ignore", ignore, k.Spec.HealthCheckExprs).actingAs(k, k.Spec.ServiceAccountName, k.Spec.Suspend)
 }
 
 // ReleasePolicy reads the policy from a HelmRelease.
 func (s Settings) ReleasePolicy(r *helmv2.HelmRelease) Policy {
 	detection := r.GetDriftDetection()
 	rules := drift.Rules{Mode: cmp.Or(drift.Mode(detection.Mode), s.HelmDrift, drift.ModeHands), Manager: drift.HelmManager, Hands: s.Hands}
-	return newPolicy(r, rules, "spec.driftDetection.ignore", detection.Ignore, r.Spec.HealthCheckExprs).actingAs(r, r.Spec.ServiceAccountName, r.Spec.Suspend)
+	return s.newPolicy(r, rules, "spec.driftDetection.ignore", detection.Ignore, r.Spec.HealthCheckExprs).actingAs(r, r.Spec.ServiceAccountName, r.Spec.Suspend)
 }
 
-func newPolicy(unit metav1.Object, rules drift.Rules, field string, ignore []helmv2.IgnoreRule, checks []kustomize.CustomHealthCheck) Policy {
+func (s Settings) newPolicy(unit metav1.Object, rules drift.Rules, field string, ignore []helmv2.IgnoreRule, checks []kustomize.CustomHealthCheck) Policy {
 	judging, _ := json.Marshal([]any{rules.Mode, ignore, checks}) // API types always encode
 	policy := Policy{Rules: rules, judging: string(judging)}
+	policy.Unguarded = s.Unguarded || unit.GetAnnotations()[object.AllowDeletion.Key] == object.AllowDeletion.Value
 	policy.Checks, policy.Err = health.NewChecks(checks)
 	for i, spec := range ignore {
 		rule, err := drift.NewIgnoreRule(spec.Paths, spec.Target)
@@ -83,6 +92,7 @@ func newPolicy(unit metav1.Object, rules drift.Rules, field string, ignore []hel
 
 func (p Policy) actingAs(unit metav1.Object, serviceAccount string, suspended bool) Policy {
 	if serviceAccount != "" {
+		p.Account = serviceAccount
 		p.User = fmt.Sprintf("system:serviceaccount:%s:%s", unit.GetNamespace(), serviceAccount)
 	}
 	if suspended {
@@ -95,6 +105,10 @@ func (p Policy) actingAs(unit metav1.Object, serviceAccount string, suspended bo
 func (c *Cluster) SetPolicy(unit object.ID, policy Policy) {
 	c.mu.Lock()
 	before, known := c.policies[unit]
+	if policy.resuming = before.resuming; before.Halted != "" && policy.Halted == "" {
+		// The edit that the halt protected may be in Git by now, and must not be undone on the way there.
+		policy.resuming = time.AfterFunc(resumePatience, func() { c.CaughtUp(unit) })
+	}
 	c.policies[unit] = policy
 	c.mu.Unlock()
 	switch {
@@ -103,6 +117,24 @@ func (c *Cluster) SetPolicy(unit object.ID, policy Policy) {
 			c.lookAgain(entry.ID)
 		}
 	case !known || before.Halted != policy.Halted:
+		c.Revisit(unit)
+	}
+}
+
+const resumePatience = 10 * time.Second
+
+// CaughtUp lets a unit heal again after a halt.
+func (c *Cluster) CaughtUp(unit object.ID) {
+	c.mu.Lock()
+	policy := c.policies[unit]
+	timer := policy.resuming
+	if timer != nil {
+		policy.resuming = nil
+		c.policies[unit] = policy
+	}
+	c.mu.Unlock()
+	if timer != nil {
+		timer.Stop()
 		c.Revisit(unit)
 	}
 }

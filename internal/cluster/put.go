@@ -71,6 +71,11 @@ type putting struct {
 
 func (p *putting) try(ctx context.Context) (Effect, error) {
 	manifest, rules := p.manifest.Object, p.rules(p.manifest.ID())
+	for _, holder := range p.records.Holders(p.manifest.ID()) {
+		if policy, _ := p.Policy(holder); holder.Kind != p.unit.Kind {
+			rules.Former = policy.Rules.Manager
+		}
+	}
 	if p.live != nil && p.entry.Manifest == nil && p.options.MayAdopt != nil {
 		if err := p.options.MayAdopt(p.live); err != nil {
 			return Untouched, fmt.Errorf("%w: %w", errRefused, err)
@@ -134,9 +139,20 @@ func (p *putting) store(live *object.Object, baseline drift.Baseline, deferred b
 	}
 	entry.Permanent, entry.Deferred = p.entry.Permanent, deferred
 	entry.Finished = p.entry.Finished && entry.UID == p.entry.UID
-	p.records.Put(p.unit, entry)
-	p.follow(p.unit, entry)
+	p.keep(entry)
 	return entry, nil
+}
+
+// keep records an object as the unit's, and relieves a unit that was holding it for the handover.
+func (a actor) keep(entry record.Entry) {
+	a.records.Put(a.unit, entry)
+	a.follow(a.unit, entry)
+	for _, holder := range a.records.Holders(entry.ID) {
+		if former, _ := a.records.Entry(holder, entry.ID); former.Dropped {
+			a.release(holder, entry.ID)
+			a.SaveSoon(holder)
+		}
+	}
 }
 
 func entryFor(manifest object.Manifest, live *object.Object, baseline drift.Baseline) (record.Entry, error) {
@@ -178,7 +194,7 @@ func (p *putting) recreate(ctx context.Context, r request) (*object.Object, erro
 	if p.options.dryRun {
 		return nil, nil
 	}
-	if err := p.remove(ctx, p.live, metav1.DeletePropagationBackground); err != nil {
+	if err := p.remove(ctx, p.manifest.ID(), p.live.GroupVersionKind().Version, string(p.live.GetUID()), metav1.DeletePropagationBackground); err != nil {
 		return nil, err
 	}
 	waiting, cancel := context.WithTimeout(ctx, 30*time.Second)
@@ -213,6 +229,7 @@ func Brief(err error) error {
 			if end := strings.LastIndex(text, "}: "); strings.HasPrefix(text, "Invalid value: ") && end >= 0 {
 				text = text[end+len("}: "):]
 			}
+			text, _, _ = strings.Cut(text, "\n@@ ")
 			causes = append(causes, strings.TrimPrefix(cause.Field+": "+text, ": "))
 		}
 		*message = strings.Join(causes, ", ")

@@ -10,6 +10,7 @@ import (
 	"holdfast/internal/drift"
 	"holdfast/internal/object"
 	"holdfast/internal/plan"
+	"holdfast/internal/record"
 	"holdfast/internal/watch"
 )
 
@@ -77,13 +78,7 @@ func (c *Cluster) Plan(unit object.ID, manifests []object.Manifest) (plan.Plan, 
 			Current: bytes.Equal(text, entry.Manifest) && !entry.Writing && !entry.Dropped && !entry.Contending,
 		}
 	}
-	var applied []object.ID
-	for _, entry := range c.records.Entries(unit) {
-		if !entry.Permanent {
-			applied = append(applied, entry.ID)
-		}
-	}
-	return plan.Make(declared, applied), nil
+	return plan.Make(declared, c.records.IDs(unit, record.Declared)), nil
 }
 
 // rival returns the other unit that owns an object, if that unit still exists.

@@ -9,12 +9,13 @@ import (
 
 	"holdfast/internal/object"
 	"holdfast/internal/order"
+	"holdfast/internal/permit"
 )
 
 // barrier says whether the unit has to wait before it acts on the inputs that
 // this pass has read. If changeSeen is set, every source that bears on those
 // inputs must also have been checked by a request that started after it.
-func (p *pass) barrier(changeSeen time.Time) (result outcome, closed, held bool) {
+func (p *pass) barrier(changeSeen time.Time) (result outcome, closed, stuck bool) {
 	b := p.board
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -32,6 +33,9 @@ func (p *pass) barrier(changeSeen time.Time) (result outcome, closed, held bool)
 		return wait(meta.ProgressingReason, why), true, false
 	case barrier.Closed():
 		b.subscribe(p, barrier.Parent, follows)
+		if parent := b.nodes[barrier.Parent]; parent.verdict == held && parent.isSettled() {
+			return hold(permit.DependencyHeld, barrier.Why+", and that is held"), true, true
+		}
 		if barrier.Held {
 			return wait(meta.DependencyNotReadyReason, barrier.Why), true, true
 		}

@@ -56,6 +56,12 @@ type node struct {
 	checkWanted time.Time
 	// orphaning is set once the object was seen to be deleted with --cascade=orphan.
 	orphaning bool
+	// rivals are the units that have contested one of its objects.
+	rivals object.Set
+	// deleting is set once it has a deletion timestamp.
+	deleting bool
+	// remote is how a source was last fetched, for whoever needs an earlier revision of it.
+	remote remote
 	// passingOn is set while it outdates its readers, who may be in a circle with it.
 	passingOn bool
 	memory    memory
@@ -69,12 +75,17 @@ type published struct {
 	verdict           verdict
 	message           string
 	dependsOn         []object.ID
+	claims            claims
+	// farewell says what a teardown is waiting for.
+	farewell string
 
 	// A source has these:
 	snapshot *source.Snapshot
 	line     string
 	// checkedAt is when its last finished check began.
 	checkedAt time.Time
+	// movedAt is when any source first had its present commit.
+	movedAt time.Time
 	// A HelmChart has this:
 	chart *render.Chart
 	// An ArtifactGenerator has this:
@@ -94,7 +105,7 @@ func newBoard(records *record.Store, run func(*pass)) *board {
 
 func (b *board) node(id object.ID) *node {
 	if b.nodes[id] == nil {
-		b.nodes[id] = &node{epoch: 1, topics: object.Set{}}
+		b.nodes[id] = &node{epoch: 1, topics: object.Set{}, rivals: object.Set{}}
 	}
 	return b.nodes[id]
 }
@@ -262,16 +273,21 @@ func (b *board) publish(p *pass, change func(*published)) {
 			}
 		}
 	}
-	if before.snapshot != n.snapshot && before.snapshot != nil && n.snapshot != nil {
-		b.moveTogether(n)
+	if before.snapshot != n.snapshot && n.snapshot != nil {
+		b.moveTogether(n, before.snapshot != nil)
 	}
 }
 
 // moveTogether has the other sources of the same repository and ref catch up.
-func (b *board) moveTogether(moved *node) {
+func (b *board) moveTogether(moved *node, hadAnother bool) {
+	moved.movedAt = time.Now()
 	for id, n := range b.nodes {
-		if moved.line != "" && n.line == moved.line && n.snapshot != nil && !sameCommit(n, moved) {
+		switch {
+		case moved.line == "" || n.line != moved.line || n.snapshot == nil:
+		case !sameCommit(n, moved) && hadAnother:
 			b.askForCheck(id, moved.checkedAt)
+		case sameCommit(n, moved) && n.movedAt.Before(moved.movedAt):
+			moved.movedAt = n.movedAt
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -41,6 +42,15 @@ func removeConditions(obj conditioned, kinds ...string) {
 	obj.SetConditions(slices.DeleteFunc(slices.Clone(obj.GetConditions()), func(c metav1.Condition) bool { return slices.Contains(kinds, c.Type) }))
 }
 
+// showIf sets a condition while it has a message.
+func showIf(obj conditioned, kind, reason, message string) {
+	if message == "" {
+		removeConditions(obj, kind)
+	} else {
+		setCondition(obj, kind, metav1.ConditionTrue, reason, message)
+	}
+}
+
 // conditionOf returns the zero condition for one that is not set.
 func conditionOf(obj conditioned, kind string) metav1.Condition {
 	return *cmp.Or(apimeta.FindStatusCondition(obj.GetConditions(), kind), &metav1.Condition{})
@@ -68,6 +78,10 @@ func applyOutcome(obj conditioned, fields common, result outcome) {
 		}
 		removeConditions(obj, meta.ReconcilingCondition)
 		*fields.observedGeneration = obj.GetGeneration()
+	case held:
+		setCondition(obj, meta.ReadyCondition, metav1.ConditionFalse, result.reason, result.message)
+		removeConditions(obj, meta.ReconcilingCondition, meta.StalledCondition)
+		*fields.observedGeneration = obj.GetGeneration()
 	case failed:
 		setCondition(obj, meta.ReadyCondition, metav1.ConditionFalse, result.reason, result.message)
 		setCondition(obj, meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingWithRetryReason, "will try again")
@@ -81,6 +95,27 @@ func applyOutcome(obj conditioned, fields common, result outcome) {
 		setCondition(obj, meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingReason, result.message)
 		removeConditions(obj, meta.StalledCondition)
 	}
+}
+
+// showAiling names the objects that have turned unhealthy, unless the Ready condition is about them anyway.
+func (p *pass) showAiling(obj conditioned) {
+	var message string
+	if ailing := p.cluster.Ailing(p.id); ailing != nil && wasReady(obj) {
+		message = p.mask(p.cluster.Describe(p.asUnit(), ailing))
+		// Their pods are not watched.
+		p.soon(time.Minute)
+	}
+	showIf(obj, journal.DegradedCondition, meta.HealthCheckFailedReason, message)
+}
+
+// showShared tells the owner of an object about its rival. The rival fails.
+func (p *pass) showShared(obj conditioned) {
+	var shared []string
+	for _, claim := range p.rivalClaims() {
+		shared = append(shared, fmt.Sprintf("%s is also declared by %s", claim.object, claim.unit))
+	}
+	slices.Sort(shared)
+	showIf(obj, journal.SharedCondition, "DeclaredTwice", object.Join(shared, "; ", 10))
 }
 
 // showFindings sets a unit's Drifted and Paused conditions.

@@ -29,6 +29,8 @@ import (
 type reconciler struct {
 	// followAccounts starts the watch of ServiceAccounts, once a source names one.
 	followAccounts sync.Once
+	// followNamespaces starts that of Namespaces, once a teardown has to wait.
+	followNamespaces sync.Once
 
 	options  Options
 	api      *watch.API

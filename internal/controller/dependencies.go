@@ -3,6 +3,12 @@ package controller
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"holdfast/internal/permit"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -12,30 +18,62 @@ import (
 	"holdfast/internal/order"
 )
 
-func dependencyIDs(unit object.ID, references []meta.DependencyReference) []object.ID {
-	var ids []object.ID
+// dependency is a unit that has to be ready first.
+type dependency struct {
+	id        object.ID
+	readyExpr string
+}
+
+// dependenciesOf reads spec.dependsOn, and then the annotation that can name the other kind too.
+func dependenciesOf(unit object.ID, annotations map[string]string, references []meta.DependencyReference) (all []dependency, err error) {
 	for _, reference := range references {
-		ids = append(ids, object.NewID(unit.GroupKind(), cmp.Or(reference.Namespace, unit.Namespace), reference.Name))
+		all = append(all, dependency{object.NewID(unit.GroupKind(), cmp.Or(reference.Namespace, unit.Namespace), reference.Name), reference.ReadyExpr})
+	}
+	for text := range strings.FieldsSeq(strings.ReplaceAll(annotations[permit.DependsOn], ",", " ")) {
+		parts := strings.Split(text, "/")
+		if len(parts) == 2 {
+			parts = slices.Insert(parts, 1, unit.Namespace)
+		}
+		kind, isUnit := map[string]schema.GroupKind{"kustomization": object.Kustomization, "helmrelease": object.HelmRelease}[strings.ToLower(parts[0])]
+		if !isUnit || len(parts) != 3 {
+			return all, fmt.Errorf("the annotation %s has %q; write it like HelmRelease/name or Kustomization/namespace/name", permit.DependsOn, text)
+		}
+		all = append(all, dependency{id: object.NewID(kind, parts[1], parts[2])})
+	}
+	return all, nil
+}
+
+func idsOf(dependencies []dependency) (ids []object.ID) {
+	for _, needed := range dependencies {
+		ids = append(ids, needed.id)
 	}
 	return ids
 }
 
 // awaitDependencies says whether the unit has to wait for one that it depends
 // on. That one must be ready at the present commit, not at an earlier one.
-func (p *pass) awaitDependencies(references []meta.DependencyReference) (outcome, bool) {
-	for i, id := range dependencyIDs(p.id, references) {
-		if result, blocked := p.awaitSettled(id, references[i].ReadyExpr == ""); blocked {
+func (p *pass) awaitDependencies() (outcome, bool) {
+	for i, needed := range p.needs {
+		id := needed.id
+		if result, blocked := p.awaitSettled(id, needed.readyExpr == ""); blocked {
 			return result, true
 		}
-		why, err := p.whyNotReady(id, references[i].ReadyExpr)
+		why, err := p.whyNotReady(id, needed.readyExpr)
 		if err != nil {
 			return stall(meta.InvalidCELExpressionReason, fmt.Errorf("spec.dependsOn[%d].readyExpr: %w", i, err)), true
 		}
-		if why != "" {
+		if why != "" && p.isHeld(id) {
+			return hold(permit.DependencyHeld, fmt.Sprintf("waiting for %s, which is held", id)), true
+		} else if why != "" {
 			return wait(meta.DependencyNotReadyReason, fmt.Sprintf("waiting for %s, which %s", id, why), id), true
 		}
 	}
 	return outcome{}, false
+}
+
+func (p *pass) isHeld(unit object.ID) bool {
+	state, settled := p.look(unit, follows)
+	return settled && state.verdict == held
 }
 
 // awaitSettled waits while a dependency, or one of its own, may still be about to change.
@@ -91,7 +129,7 @@ func (p *pass) whyNotReady(id object.ID, readyExpr string) (string, error) {
 	dependency, _, _, exists := p.kinds[id.GroupKind()].peek(id)
 	switch {
 	case !exists:
-		return "does not exist; create it, or correct spec.dependsOn", nil
+		return "does not exist; create it, or correct the dependency", nil
 	case readyExpr != "":
 		p.subscribe(follows, statusTopic(id))
 		self, _, _, _ := p.kinds[p.id.GroupKind()].peek(p.id)

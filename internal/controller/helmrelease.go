@@ -3,7 +3,6 @@ package controller
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -13,6 +12,7 @@ import (
 	"holdfast/internal/drift"
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
+	"holdfast/internal/plan"
 	"holdfast/internal/record"
 	"holdfast/internal/release"
 	"holdfast/internal/render"
@@ -27,6 +27,7 @@ func helmReleaseKind() *kind[*helmv2.HelmRelease] {
 			return common{r.Spec.Suspend, r.Spec.Interval.Duration, &r.Status.ObservedGeneration, &r.Status.LastHandledReconcileAt, &r.Status}
 		},
 		policy:    cluster.Settings.ReleasePolicy,
+		dependsOn: func(r *helmv2.HelmRelease) []meta.DependencyReference { return r.Spec.DependsOn },
 		reconcile: reconcileHelmRelease,
 		idle: func(p *pass, _ *helmv2.HelmRelease) {
 			p.editRelease(func(known *record.Release) { known.Suspended = true })
@@ -70,8 +71,7 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 	g := newReleasing(p, r)
 	g.readInputs()
 	if rival, taken := g.rival(); taken {
-		g.subscribe(follows, rival)
-		return fail(meta.ReconciliationFailedReason, fmt.Errorf("the Helm release %s belongs to %s; give one of the two another releaseName", g.job.Want.Target.Name, rival))
+		return g.awaitHandover(rival)
 	}
 	// A release of this name may be someone else's, and is not touched before we know what is wanted of it.
 	if header, _ := p.records.Header(p.id); g.inputs == nil && header.Release == nil && len(r.Status.History) == 0 {
@@ -83,6 +83,9 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 	g.readRequests()
 	for range mostSteps {
 		got, err := g.observe()
+		if err == nil {
+			err = g.readRollback(got)
+		}
 		if err != nil {
 			return fail(meta.ReconciliationFailedReason, err)
 		}
@@ -108,28 +111,6 @@ func newReleasing(p *pass, r *helmv2.HelmRelease) *releasing {
 	return g
 }
 
-// rival returns the other HelmRelease that has the Helm release which this one names.
-func (g *releasing) rival() (object.ID, bool) {
-	target := g.job.Want.Target
-	if header, _ := g.records.Header(g.id); header.Release != nil && release.TargetIn(header.Release) == target {
-		return object.ID{}, false
-	}
-	for _, holder := range g.records.HoldersOf(target.StorageNamespace, target.Name) {
-		if _, exists := g.cluster.Policy(holder); exists && holder != g.id {
-			return holder, true
-		}
-	}
-	return object.ID{}, false
-}
-
-// hasHeir reports whether another HelmRelease names the same Helm release, as after a rename.
-func (g *releasing) hasHeir() bool {
-	return slices.ContainsFunc(g.helmReleases.cache.IDs(), func(id object.ID) bool {
-		other, exists := g.helmReleases.cache.Get(id)
-		return exists && id != g.id && other.DeletionTimestamp == nil && release.TargetOf(other) == g.job.Want.Target
-	})
-}
-
 func (g *releasing) readInputs() {
 	if g.inputs, g.lacking = g.gather(g.r); g.inputs == nil {
 		return
@@ -137,6 +118,7 @@ func (g *releasing) readInputs() {
 	if g.memory.inputs != g.inputs.Inputs {
 		g.memory.inputs, g.memory.seenAt = g.inputs.Inputs, time.Now()
 	}
+	g.expect(identityOf(g.inputs.Inputs))
 	job := g.job
 	job.Want.Inputs, job.Want.ByContent, job.Chart, job.Values = &g.inputs.Inputs, g.inputs.byContent, g.inputs.chart, g.inputs.values
 }
@@ -182,7 +164,7 @@ func (g *releasing) take(step release.Step, got release.Observed) (outcome, bool
 	case release.BackOff:
 		return g.backOff(step, got), true
 	case release.Install, release.Upgrade, release.Replace:
-		if result, blocked := g.gate(); blocked {
+		if result, blocked := g.gate(got); blocked {
 			return result, true
 		}
 	}
@@ -193,6 +175,9 @@ func (g *releasing) take(step release.Step, got release.Observed) (outcome, bool
 		g.memory.forced, g.job.Want.Force, g.job.Want.Reinstall = g.request, false, false
 	}
 	g.showAction(step, done, err, time.Since(started))
+	if asked := g.job.Want.Rollback; asked != nil && step.Do == release.Rollback && done.Version != 0 && g.ctx.Err() == nil {
+		g.noteMade(*asked, done.Version)
+	}
 	header, _ := g.records.Header(g.id)
 	counted := header.Release != nil && header.Release.Failure != nil && !header.Release.Failure.At.Before(started)
 	switch {
@@ -203,16 +188,26 @@ func (g *releasing) take(step release.Step, got release.Observed) (outcome, bool
 		return outcome{}, false
 	}
 	g.subscribe(follows, kindsTopic)
-	g.subscribe(follows, done.Blockers...)
+	if _, yielding := g.contest(done.Blockers); yielding {
+		return wait(meta.ProgressingReason, fmt.Sprintf("waiting for %s to hand over %s", done.Blockers[0].Rival, done.Blockers[0].ID())), true
+	}
 	return fail(failureReasons[step.Do], fmt.Errorf("%s failed: %w", step.Do, err)), true
 }
 
 // gate holds a new revision until it is known to be made of one commit, and its dependencies are ready.
-func (g *releasing) gate() (outcome, bool) {
+func (g *releasing) gate(got release.Observed) (outcome, bool) {
 	if result, closed, _ := g.barrier(g.memory.seenAt); closed {
 		return result, true
 	}
-	if result, blocked := g.awaitDependencies(g.r.Spec.DependsOn); blocked {
+	g.job.Commit = g.commitOf(g.inputs)
+	// Another attempt at the same inputs needs no new permit.
+	if inputs := g.inputs.Inputs; got.Record == nil || release.Difference(got.Record.Wanted, inputs, true) != "" || release.TargetIn(got.Record) != g.job.Want.Target {
+		what := fmt.Sprintf("chart %s %s with the values of %.7s", inputs.Chart, inputs.ChartVersion, source.Hash(g.job.Commit))
+		if result, blocked := g.awaitPermit(g.r, identityOf(inputs, g.job.Want.Target), what); blocked {
+			return result, true
+		}
+	}
+	if result, blocked := g.awaitDependencies(); blocked {
 		return result, true
 	}
 	g.keepSecrets()
@@ -224,23 +219,28 @@ func (g *releasing) rest(step release.Step, got release.Observed) outcome {
 	g.cluster.Revisit(g.id)
 	// A person who asks, and a failure that half a commit could explain, wait for the other half.
 	if g.request != "" || g.inputs == nil && g.lacking.verdict == failed {
-		if result, closed, held := g.barrier(time.Time{}); closed && !held {
+		if result, closed, stuck := g.barrier(time.Time{}); closed && (!stuck || result.verdict == held) {
+			return result
+		}
+	}
+	if g.job.Want.Rollback != nil {
+		if result, final := g.showRolledBack(got); final {
 			return result
 		}
 	}
 	if g.inputs == nil {
 		return g.withoutInputs()
 	}
-	deleted, err := g.job.Sweep(g.ctx)
-	if len(deleted) > 0 {
-		g.tellChanges(meta.ProgressingReason, journal.Entry{Kind: journal.Release, Message: "finished pruning"}, deleted)
+	g.declare(plan.Plan{})
+	swept, err := g.sweep(g.r, release.Removal{})
+	if len(swept.changes) > 0 {
+		g.tellChanges(meta.ProgressingReason, journal.Entry{Kind: journal.Release, Message: "finished pruning"}, swept.changes)
 	}
 	if step.Do == release.Nothing {
 		g.settleRecord(got)
 	}
 	result := g.showReleased(step, got)
 	if err != nil {
-		g.subscribe(follows, g.job.Dropped()...)
 		return fail(meta.PruneFailedReason, err)
 	}
 	return result
@@ -294,31 +294,50 @@ func (g *releasing) verify() {
 }
 
 func tearDownHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
-	header, _ := p.records.Header(p.id)
-	// A release of the same name that this object never made is not its to remove.
-	if r.Spec.KubeConfig != nil || header.Release == nil && (len(r.Status.History) == 0 || r.Status.StorageNamespace == "") {
+	g := newReleasing(p, r)
+	if heir, found := g.heir(); found {
+		return outcomeOf(p.cluster.Bequeath(p.ctx, p.id, heir))
+	}
+	if _, taken := g.rival(); taken || r.Spec.KubeConfig != nil {
 		return outcome{verdict: ready}
 	}
-	g := newReleasing(p, r)
-	if _, taken := g.rival(); taken || g.hasHeir() {
-		return outcome{verdict: ready}
+	if result, blocked := p.awaitDependents(); blocked {
+		return result
+	}
+	// A release of the same name that this object never made is not its to remove.
+	if header, _ := p.records.Header(p.id); header.Release != nil || len(r.Status.History) > 0 && r.Status.StorageNamespace != "" {
+		if result, done := g.uninstall(); !done {
+			return result
+		}
+	}
+	p.cluster.DropAll(p.id)
+	result, _ := p.finishTeardown(r, release.Removal{Whole: true, Hasty: r.GetUninstall().DisableWait})
+	return result
+}
+
+func (g *releasing) uninstall() (outcome, bool) {
+	// An heir may be on its way.
+	state, _ := g.look(g.id, 0)
+	if awaited, _ := g.neighbours(state.claims.arrivedAt); awaited != "" {
+		return wait(meta.ProgressingReason, awaited), false
 	}
 	got, err := g.observe()
 	if step := release.Next(g.job.Want, got); err == nil && step.Do == release.Yield {
 		result, _ := g.take(step, got)
-		return result
+		return result, false
 	} else if err == nil && step.Do == release.Adopt {
-		_, err = g.job.Do(p.ctx, step)
+		_, err = g.job.Do(g.ctx, step)
 	}
 	if err == nil {
-		p.report("uninstalling")
+		g.report("uninstalling")
 		var done release.Done
 		step := release.Step{Do: release.Replace, Why: "the HelmRelease was deleted"}
-		done, err = g.job.Do(p.ctx, step)
+		done, err = g.job.Do(g.ctx, step)
 		g.showAction(step, done, err, 0)
 	}
 	if err != nil {
-		return fail(helmv2.UninstallFailedReason, fmt.Errorf("uninstall failed: %w", err))
+		return fail(helmv2.UninstallFailedReason, fmt.Errorf("uninstall failed: %w", err)), false
 	}
-	return outcome{verdict: ready}
+	g.r.Status.History = nil
+	return outcome{}, true
 }

@@ -7,6 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"holdfast/internal/permit"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -53,8 +57,9 @@ type kind[T fluxObject] struct {
 	// finalizer is set where it is not Flux's usual one.
 	finalizer string
 	teardown  func(*pass, T) outcome
-	// Only units have a policy.
-	policy func(cluster.Settings, T) cluster.Policy
+	// Only units have these.
+	dependsOn func(T) []meta.DependencyReference
+	policy    func(cluster.Settings, T) cluster.Policy
 
 	r     *reconciler
 	cache *watch.Cache[T]
@@ -65,6 +70,8 @@ type anyKind interface {
 	follow(ctx context.Context) (listed <-chan struct{})
 	offer(*object.Object)
 	run(*pass)
+	// dependencies adds what each unit of the kind depends on.
+	dependencies(edges map[object.ID][]object.ID)
 	// peek returns the cached object, which must not be changed.
 	peek(object.ID) (obj metav1.Object, about corev1.ObjectReference, suspended, exists bool)
 }
@@ -100,6 +107,7 @@ func (k *kind[T]) peek(id object.ID) (metav1.Object, corev1.ObjectReference, boo
 func (k *kind[T]) changed(id object.ID, before, after T) {
 	var none T
 	respecified := before == none || after == none || before.GetGeneration() != after.GetGeneration() || before.GetUID() != after.GetUID() ||
+		!maps.Equal(gates(before), gates(after)) ||
 		k.inputChanged != nil && k.inputChanged(before, after)
 	k.r.board.touch(statusTopic(id), follows)
 	if !respecified && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) && slices.Equal(before.GetFinalizers(), after.GetFinalizers()) {
@@ -107,16 +115,31 @@ func (k *kind[T]) changed(id object.ID, before, after T) {
 	}
 	k.updatePolicy(id)
 	board := k.r.board
+	board.mu.Lock()
+	n := board.node(id)
+	n.deleting = after != none && after.GetDeletionTimestamp() != nil
 	// The garbage collector takes its finalizer off again within moments.
-	if after != none && after.GetDeletionTimestamp() != nil && slices.Contains(after.GetFinalizers(), metav1.FinalizerOrphanDependents) {
-		board.mu.Lock()
-		board.node(id).orphaning = true
-		board.mu.Unlock()
-	}
+	n.orphaning = n.orphaning || n.deleting && slices.Contains(after.GetFinalizers(), metav1.FinalizerOrphanDependents)
+	board.mu.Unlock()
 	if respecified {
 		board.respecified(id)
 	} else {
 		board.wake(id)
+	}
+}
+
+// gates returns the annotations that bear on whether a revision may be taken, and so are as much an input as the spec.
+func gates(obj metav1.Object) map[string]string {
+	all := obj.GetAnnotations()
+	return map[string]string{permit.Approval: all[permit.Approval], permit.Windows: all[permit.Windows], permit.DependsOn: all[permit.DependsOn], permit.RollbackAt: all[permit.RollbackAt]}
+}
+
+func (k *kind[T]) dependencies(edges map[object.ID][]object.ID) {
+	for _, id := range k.cache.IDs() {
+		if obj, exists := k.cache.Get(id); exists && k.dependsOn != nil {
+			needs, _ := dependenciesOf(id, obj.GetAnnotations(), k.dependsOn(obj)) // its own pass reports the error
+			edges[id] = idsOf(needs)
+		}
 	}
 }
 

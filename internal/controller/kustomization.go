@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,7 +19,9 @@ import (
 	"holdfast/internal/health"
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
+	"holdfast/internal/permit"
 	"holdfast/internal/plan"
+	"holdfast/internal/record"
 	"holdfast/internal/release"
 	"holdfast/internal/render"
 	"holdfast/internal/source"
@@ -32,6 +35,7 @@ func kustomizationKind() *kind[*kustomizev1.Kustomization] {
 			return common{k.Spec.Suspend, k.GetRetryInterval(), &k.Status.ObservedGeneration, &k.Status.LastHandledReconcileAt, &k.Status}
 		},
 		policy:    cluster.Settings.KustomizationPolicy,
+		dependsOn: func(k *kustomizev1.Kustomization) []meta.DependencyReference { return k.Spec.DependsOn },
 		reconcile: reconcileKustomization,
 		teardown:  tearDownKustomization,
 	}
@@ -49,7 +53,7 @@ func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 	reference := k.Spec.SourceRef
 	from := object.NewID(object.SourceKind(reference.Kind), cmp.Or(reference.Namespace, k.Namespace), reference.Name)
 	p.publish(func(state *published) {
-		state.Source, state.Inputs, state.dependsOn = from, append(render.Inputs(k), p.id, from), dependencyIDs(p.id, k.Spec.DependsOn)
+		state.Source, state.Inputs = from, append(render.Inputs(k), p.id, from)
 	})
 	if result, refused := refuse(map[string]bool{
 		"spec.kubeConfig": k.Spec.KubeConfig != nil, "spec.decryption.serviceAccountName": k.Spec.Decryption != nil && k.Spec.Decryption.ServiceAccountName != "",
@@ -59,13 +63,7 @@ func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 	z.recallInventory()
 	snapshot, result := p.content(from)
 	if snapshot != nil {
-		if result = z.sync(snapshot); result.after == 0 && result.verdict == ready && z.memory.reads.Fetches() {
-			// A URL has no source that would poll it.
-			result.after = max(k.Spec.Interval.Duration, time.Second)
-		}
-		if result.verdict == ready {
-			k.Status.LastAppliedOriginRevision = snapshot.Metadata[originKey]
-		}
+		result = z.follow(from, snapshot)
 	} else if p.request == "" && wasReady(k) && p.lastRevision(from) == k.Status.LastAppliedRevision && result.verdict != stalled {
 		// A restart, or Git being down, changes nothing about what is applied.
 		if result.verdict == waiting {
@@ -85,55 +83,112 @@ func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 	return result
 }
 
-func (z kustomizing) sync(snapshot *source.Snapshot) outcome {
-	revision := snapshot.Revision
+// follow syncs to the source's newest snapshot, or to an earlier one while a rollback stands.
+func (z kustomizing) follow(from object.ID, newest *source.Snapshot) outcome {
+	snapshot, rollback, err := z.wanted(from, newest)
+	if err != nil {
+		return fail(meta.ArtifactFailedReason, err)
+	}
+	result, standing := z.sync(snapshot, rollback != nil), ""
+	if rollback != nil {
+		standing = describeRollback(z.k, *rollback, newest.Revision)
+	}
+	showIf(z.k, journal.OutdatedCondition, journal.RolledBackReason, standing)
+	if result.verdict == ready {
+		z.k.Status.LastAppliedOriginRevision = snapshot.Metadata[originKey]
+	}
+	if z.memory.reads.Fetches() {
+		// A URL has no source that would poll it.
+		z.soon(max(z.k.Spec.Interval.Duration, time.Second))
+	}
+	return result
+}
+
+func (z kustomizing) sync(snapshot *source.Snapshot, rolledBack bool) outcome {
+	revision, m := snapshot.Revision, z.memory
 	z.k.Status.LastAttemptedRevision = revision
 	work, err := z.plan(snapshot)
-	z.publish(func(state *published) {
-		if state.rendered, state.Pending, state.Broken = z.epoch, work.Touched(), ""; err != nil {
-			state.Pending, state.Broken = nil, z.mask(err.Error())
+	z.announce(work, err, rolledBack)
+	current := err == nil && m.applied && wasReady(z.k) && z.k.Status.LastAppliedRevision == revision
+	if !current || z.request != "" {
+		if result, blocked := z.gate(snapshot, work, err, current, rolledBack); blocked {
+			return result
 		}
-	})
-	current := err == nil && z.memory.applied && wasReady(z.k) && z.k.Status.LastAppliedRevision == revision
-	if current && z.request == "" && !z.memory.awaiting {
-		return succeed(meta.ReconciliationSucceededReason, "Applied revision: %s", revision)
 	}
-	// Even a failed render may only be the work of a spec that the same commit changes.
-	if result, closed, _ := z.barrier(time.Time{}); closed {
-		return result
-	}
-	if err != nil {
-		return z.buildFailed(err)
-	}
-	if result, blocked := z.awaitDependencies(z.k.Spec.DependsOn); blocked && !current {
-		return result
-	}
-	if !z.memory.applied {
+	if !m.applied {
 		if result := z.apply(work, snapshot); result.verdict != ready {
 			return result
 		}
+	}
+	if err := z.prune(snapshot); err != nil {
+		return fail(meta.PruneFailedReason, err)
 	}
 	if z.request != "" {
 		z.cluster.Verify(z.ctx, z.id, cluster.Asked)
 		z.handled()
 	}
-	result := z.awaitHealth(revision)
-	if z.memory.awaiting = result.verdict != ready; z.memory.awaiting {
-		return result
+	if !current || z.request != "" || m.awaiting {
+		result := z.awaitHealth(revision)
+		if m.awaiting = result.verdict != ready; m.awaiting {
+			return result
+		}
 	}
-	if latest := z.k.Status.History.Latest(); latest == nil || latest.Metadata["revision"] != revision {
-		z.k.Status.History.Upsert(snapshot.Digest, time.Now(), time.Since(z.memory.since), meta.ReconciliationSucceededReason, map[string]string{"revision": revision})
+	// One entry for each content, so that a rollback skips the commits that changed nothing here.
+	if latest := z.k.Status.History.Latest(); !rolledBack && (latest == nil || latest.Metadata["revision"] != revision) {
+		z.k.Status.History.Upsert(m.content, time.Now(), time.Since(m.since), meta.ReconciliationSucceededReason, map[string]string{"revision": revision})
 	}
 	z.k.Status.LastAppliedRevision = revision
 	return succeed(meta.ReconciliationSucceededReason, "Applied revision: %s", revision)
 }
 
+// announce publishes the render, for the units that it declares and for those that may be losing objects to it.
+func (z kustomizing) announce(work plan.Plan, err error, rolledBack bool) {
+	if z.expect(z.memory.identity()); err == nil {
+		z.declare(work)
+	}
+	z.publish(func(state *published) {
+		state.rendered, state.Pending, state.Broken = z.epoch, work.Touched(), ""
+		maps.Copy(state.Pending, z.memory.pruning)
+		if err != nil {
+			state.Pending, state.Broken = nil, z.mask(err.Error())
+		} else if rolledBack {
+			// Its old values must not meet a new chart.
+			state.Pending, state.Broken = nil, "it is rolled back"
+		}
+	})
+}
+
+// gate says why the render may not be applied now.
+func (z kustomizing) gate(snapshot *source.Snapshot, work plan.Plan, err error, current, rolledBack bool) (outcome, bool) {
+	// Even a failed render may only be the work of a spec that the same commit changes.
+	if result, closed, _ := z.barrier(time.Time{}); closed {
+		return result, true
+	}
+	if err != nil {
+		return z.buildFailed(err), true
+	}
+	if current || rolledBack {
+		return outcome{}, false
+	}
+	if len(work.Touched()) > 0 {
+		what := fmt.Sprintf("%s, which changes %s,", describeCommit(snapshot), object.Join(work.Touched().Sorted(), ", ", 10))
+		if result, blocked := z.awaitPermit(z.k, snapshot.Revision+z.memory.identity(), what); blocked {
+			return result, true
+		}
+	}
+	return z.awaitDependencies()
+}
+
 func (z kustomizing) apply(work plan.Plan, snapshot *source.Snapshot) outcome {
 	z.report("applying " + snapshot.Revision)
-	for _, conflict := range work.Conflicts {
-		z.subscribe(follows, conflict.ID())
-	}
 	z.subscribe(follows, kindsTopic)
+	freed, yielding := z.contest(work.Conflicts)
+	if freed {
+		z.board.wake(z.id)
+	}
+	if freed || yielding {
+		return wait(meta.ProgressingReason, fmt.Sprintf("waiting for %s to hand over %s", work.Conflicts[0].Rival, work.Conflicts[0].ID()))
+	}
 	options := cluster.Options{Force: z.k.Spec.Force}
 	// What runs must not be left between two commits. A first apply has nothing to protect, and one write is its own trial.
 	if z.k.Status.LastAppliedRevision != "" && len(work.Touched()) > 1 && z.k.Annotations[release.PreflightAnnotation] != "disabled" {
@@ -141,30 +196,42 @@ func (z kustomizing) apply(work plan.Plan, snapshot *source.Snapshot) outcome {
 			return fail(meta.ReconciliationFailedReason, fmt.Errorf("%w\nnothing of this revision was applied", err))
 		}
 	}
-	reason := meta.ReconciliationFailedReason
 	changes, err := z.cluster.Apply(z.ctx, z.id, work, options)
-	if err == nil && z.k.Spec.Prune {
-		var deleted []cluster.Change
-		if deleted, err = z.cluster.Prune(z.ctx, z.id, work.Prune, metav1.DeletePropagationBackground); err != nil {
-			reason = meta.PruneFailedReason
-			z.subscribe(follows, slices.Concat(work.Prune...)...)
-		}
-		changes = append(changes, deleted...)
-	} else if err == nil {
-		z.cluster.Disown(z.id, slices.Concat(work.Prune...))
+	if len(changes) > 0 {
+		z.tellChanges(meta.ProgressingReason, journal.Entry{Kind: journal.Commit, Revision: snapshot.Revision, Message: "applied " + describeCommit(snapshot)}, changes)
 	}
 	if err == nil {
-		z.publish(func(state *published) { state.Pending = nil })
+		z.declare(plan.Plan{Conflicts: work.Conflicts})
 	}
-	if len(changes) > 0 {
-		entry := journal.Entry{Kind: journal.Commit, Revision: snapshot.Revision, Message: "applied " + describeCommit(snapshot)}
-		z.tellChanges(meta.ProgressingReason, entry, changes)
+	if conflicts := cluster.Conflicts(work); err == nil && conflicts != nil {
+		err = errors.Join(conflicts, z.prune(snapshot))
 	}
-	if err = errors.Join(err, z.records.Save(z.ctx, z.id), cluster.Conflicts(work)); err != nil {
-		return fail(reason, err)
+	if err = errors.Join(err, z.records.Save(z.ctx, z.id)); err != nil {
+		return fail(meta.ReconciliationFailedReason, err)
 	}
 	z.memory.applied, z.memory.manifests = true, nil
 	return outcome{verdict: ready}
+}
+
+// prune deletes what the applied render has dropped. Until it has, the barrier stays closed for whoever reads those objects.
+func (z kustomizing) prune(snapshot *source.Snapshot) error {
+	if !z.k.Spec.Prune {
+		z.cluster.Disown(z.id, z.records.IDs(z.id, record.Dropped))
+	}
+	result, err := z.sweep(z.k, release.Removal{})
+	if len(result.changes) > 0 {
+		z.tellChanges(meta.ProgressingReason, journal.Entry{Kind: journal.Commit, Revision: snapshot.Revision, Message: "pruned for " + describeCommit(snapshot)}, result.changes)
+	}
+	z.memory.pruning = object.Set{}
+	for _, id := range result.next {
+		z.memory.pruning[id] = true
+	}
+	z.publish(func(state *published) {
+		if state.Broken == "" {
+			state.Pending = z.memory.pruning
+		}
+	})
+	return err
 }
 
 func describeCommit(snapshot *source.Snapshot) string {
@@ -196,8 +263,13 @@ func (z kustomizing) awaitHealth(revision string) outcome {
 		setCondition(z.k, meta.HealthyCondition, metav1.ConditionTrue, meta.SucceededReason, "Health check passed")
 		return outcome{verdict: ready}
 	}
-	if z.request != "" {
+	allHeld := len(units) == len(unready) && !slices.ContainsFunc(units, func(id object.ID) bool { return !z.isHeld(id) })
+	if z.request != "" || allHeld {
 		m.since = time.Now()
+	}
+	if allHeld {
+		m.checking = ""
+		return hold(permit.DependencyHeld, "waiting for "+object.Join(units, ", ", 3)+", which is held")
 	}
 	// A healthy workload needs a moment too, and nobody sees the reason before then.
 	description := object.Join(unready, "; ", 3)
@@ -223,7 +295,7 @@ func (z kustomizing) checked() []object.ID {
 	var ids []object.ID
 	if z.k.Spec.Wait {
 		for _, entry := range z.records.Entries(z.id) {
-			if manifest, err := object.FromJSON(entry.Manifest); err == nil && !drift.Unmanaged(manifest, nil) {
+			if manifest, err := object.FromJSON(entry.Manifest); err == nil && !entry.Dropped && !drift.Unmanaged(manifest, nil) {
 				ids = append(ids, entry.ID)
 			}
 		}
@@ -270,16 +342,13 @@ func tearDownKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 		return outcome{verdict: ready}
 	}
 	kustomizing{pass: p, k: k}.recallInventory()
-	var ids []object.ID
-	for _, entry := range p.records.Entries(p.id) {
-		ids = append(ids, entry.ID)
+	if result, blocked := p.awaitDependents(); blocked {
+		return result
 	}
-	deleted, err := p.cluster.Prune(p.ctx, p.id, plan.Make(nil, ids).Prune, metav1.DeletePropagationBackground)
-	if len(deleted) > 0 {
-		p.tell(meta.ProgressingReason, journal.Entry{Kind: journal.Delete, Message: object.Join(deleted, ", ", 10)})
-	}
-	if err != nil {
-		return fail(meta.PruneFailedReason, err)
+	p.cluster.DropAll(p.id)
+	result, deleted := p.finishTeardown(k, release.Removal{Whole: true})
+	if result.verdict != ready {
+		return result
 	}
 	if policy == kustomizev1.DeletionPolicyWaitForTermination {
 		p.awaitTermination(deleted, k.GetTimeout())

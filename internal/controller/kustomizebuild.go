@@ -22,12 +22,17 @@ type built struct {
 	spec, digest string
 	checkedAt    time.Time
 	reads        render.Reads
-	remotes      source.Remotes
-	// runaway is the error of a render that is too costly to repeat at every wake.
+	// content is the digest of those reads, whether or not the render failed.
+	content string
+	remotes source.Remotes
+	// failed is set if the render did. Runaway is its error if it is too costly to repeat at every wake.
+	failed  bool
 	runaway error
 	// manifests are kept only until they are applied.
 	manifests []object.Manifest
 	applied   bool
+	// pruning is what has been dropped, and is waiting its turn to be deleted.
+	pruning object.Set
 	// checking is the revision whose health is awaited, and since is from when.
 	checking string
 	since    time.Time
@@ -35,6 +40,8 @@ type built struct {
 	awaiting bool
 	probes
 }
+
+func (m *built) identity() string { return m.spec + m.content }
 
 // plan compares the present render with the record.
 func (z kustomizing) plan(snapshot *source.Snapshot) (plan.Plan, error) {
@@ -67,11 +74,11 @@ func (z kustomizing) render(snapshot *source.Snapshot) error {
 	identity := identityOf(spec)
 	due := m.reads.Fetches() && time.Since(m.checkedAt) >= z.k.Spec.Interval.Duration || m.runaway != nil && time.Since(m.checkedAt) >= longestRetry
 	asked := z.request != "" && (m.reads.Fetches() || m.runaway != nil)
-	if m.spec == identity && m.digest == snapshot.Digest && !due && !asked {
+	if m.spec == identity && m.digest == snapshot.Digest && !due && !asked && (!m.failed || m.runaway != nil) {
 		return m.runaway
 	}
 	files := m.remotes.Mount(z.ctx, z.fetcher, snapshot)
-	if m.spec == identity && m.reads.Same(files) {
+	if m.spec == identity && !m.failed && m.reads.Same(files) {
 		m.digest, m.checkedAt = snapshot.Digest, time.Now()
 		return nil
 	}
@@ -83,10 +90,9 @@ func (z kustomizing) render(snapshot *source.Snapshot) error {
 	defer cancel()
 	result, err := z.renderer.Kustomization(ctx, files, spec)
 	*m = built{spec: identity, digest: snapshot.Digest, checkedAt: time.Now(), reads: result.Reads, remotes: m.remotes, manifests: result.Manifests}
+	m.content, m.failed = result.Reads.Digest(), err != nil
 	if errors.Is(err, isolate.ErrRunaway) {
 		m.runaway = err
-	} else if err != nil {
-		m.spec = ""
 	}
 	for _, notice := range result.Notices {
 		z.notice(notice)

@@ -59,7 +59,7 @@ func lead(ctx context.Context, api *watch.API, options Options, standby func(), 
 			LeaseMeta: metav1.ObjectMeta{Name: name, Namespace: options.Namespace}, Client: client,
 			LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		}
-		electors.Go(func() { hold(holding, lock, standby, func() { close(held) }, func() { lose(errLeaseLost) }) })
+		electors.Go(func() { holdLease(holding, lock, standby, func() { close(held) }, func() { lose(errLeaseLost) }) })
 		select {
 		case <-held:
 		case <-leading.Done():
@@ -77,7 +77,7 @@ func lead(ctx context.Context, api *watch.API, options Options, standby func(), 
 	return context.Cause(leading)
 }
 
-func hold(ctx context.Context, lock *resourcelock.LeaseLock, standby, held, lost func()) {
+func holdLease(ctx context.Context, lock *resourcelock.LeaseLock, standby, held, lost func()) {
 	leaderelection.RunOrDie(ctx, leaderelection.LeaderElectionConfig{
 		Lock: lock, ReleaseOnCancel: true,
 		LeaseDuration: 15 * time.Second, RenewDeadline: 10 * time.Second, RetryPeriod: 2 * time.Second,

@@ -2,17 +2,16 @@ package controller
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
 
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
+	"holdfast/internal/permit"
 )
 
 // run is the loop that all kinds share: deletion, suspension, requests, conditions and retries.
@@ -66,6 +65,11 @@ func (k *kind[T]) advance(p *pass, obj T) outcome {
 	if policy, _ := p.cluster.Policy(p.id); policy.Err != nil {
 		return stall(invalidSpecReason, policy.Err)
 	}
+	var err error
+	if p.needs, err = dependenciesOf(p.id, obj.GetAnnotations(), k.dependsOn(obj)); err != nil {
+		return stall(invalidSpecReason, err)
+	}
+	p.publish(func(state *published) { state.dependsOn = idsOf(p.needs) })
 	return k.reconcile(p, obj)
 }
 
@@ -97,20 +101,25 @@ func (k *kind[T]) conclude(p *pass, obj T, status *statusWriter[T], result outco
 	if result.verdict != waiting {
 		m.waitingSince = time.Time{}
 		p.handled()
+		p.cluster.CaughtUp(p.id)
 	} else if m.waitingSince.IsZero() {
 		m.waitingSince = time.Now()
 	}
-	p.next = result.after
-	if result.verdict == failed && p.next == 0 {
-		p.next = min(time.Second<<min(m.failures, 12), cmp.Or(k.common(obj).longestRetry, longestRetry), longestRetry)
+	p.soon(result.after)
+	if result.verdict == failed && result.after == 0 {
+		p.soon(min(time.Second<<min(m.failures, 12), cmp.Or(k.common(obj).longestRetry, longestRetry), longestRetry))
 		m.failures++
 	} else if result.verdict == ready {
 		m.failures = 0
 	}
+	if state, _ := p.look(p.id, 0); p.id.IsUnit() && result.verdict != waiting && state.claims.epoch != p.epoch {
+		// It did not get as far as its inputs.
+		p.expect(fmt.Sprint(obj.GetGeneration()))
+	}
 	p.settle(result, false)
 	// Most waits are over in a moment, and are not worth a write.
 	if left := visibleAfter - time.Since(m.waitingSince); result.verdict == waiting && left > 0 && !status.progressed() {
-		p.next = min(cmp.Or(p.next, left), left)
+		p.soon(left)
 		return
 	}
 	k.finishStatus(p, obj, status, result, nil)
@@ -149,7 +158,12 @@ func (k *kind[T]) finishStatus(p *pass, obj T, status *statusWriter[T], result o
 	if (result.verdict == failed || result.verdict == stalled) && before.Message != readyOf(obj).Message {
 		p.tell(result.reason, journal.Entry{Kind: journal.Failure, Message: result.message})
 	}
+	if result.verdict == held && result.reason != permit.DeletionHeld && before.Message != result.message {
+		p.tell(result.reason, journal.Entry{Kind: journal.Hold, Message: result.message})
+	}
 	if p.id.IsUnit() {
+		p.showAiling(obj)
+		p.showShared(obj)
 		p.showFindings(obj, pause)
 	}
 	if handled := k.common(obj).handledRequest; *handled != p.node.memory.handled && !result.silent {
@@ -159,7 +173,7 @@ func (k *kind[T]) finishStatus(p *pass, obj T, status *statusWriter[T], result o
 	}
 	if err := status.finish(obj); err != nil && p.ctx.Err() == nil {
 		slog.Warn("cannot write the status", "object", p.id.String(), "error", err)
-		p.next = min(cmp.Or(p.next, time.Second), time.Second)
+		p.soon(time.Second)
 	}
 }
 
@@ -185,106 +199,4 @@ func (k *kind[T]) rest(p *pass, obj T, status *statusWriter[T], pause *object.Pa
 	if k.policy != nil {
 		k.finishStatus(p, obj, status, result, pause)
 	}
-}
-
-// delete tears a unit down, unless it is only passing through deletion or was asked to leave its objects.
-func (k *kind[T]) delete(p *pass, obj T, status *statusWriter[T]) {
-	if !slices.Contains(obj.GetFinalizers(), k.finalizer) {
-		p.settle(outcome{verdict: unchanged}, true)
-		return
-	}
-	p.board.mu.Lock()
-	orphaning := p.node.orphaning
-	p.board.mu.Unlock()
-	result := outcome{verdict: ready}
-	if suspended := k.common(obj).suspended && p.id.IsUnit(); k.teardown != nil && (suspended || !p.willReturn()) {
-		p.work()
-		if !suspended && !orphaning {
-			result = guard(p, func() outcome { return k.teardown(p, obj) })
-		}
-		if result.verdict == failed && p.namespaceIsGoing() {
-			// The account or the room for hooks has gone first, and waiting would only wedge the namespace.
-			p.notice("gave up cleaning up, since the namespace is being deleted: " + result.message)
-			result = outcome{verdict: ready}
-		}
-		if result.verdict == ready && p.id.IsUnit() {
-			result = outcomeOf(p.erase())
-		}
-	}
-	if result.verdict == ready {
-		result = outcomeOf(k.setFinalizer(p, obj, false))
-	}
-	if result.verdict != ready {
-		k.conclude(p, obj, status, result)
-	}
-}
-
-func outcomeOf(err error) outcome {
-	if err != nil {
-		return fail(meta.ReconciliationFailedReason, err)
-	}
-	return outcome{verdict: ready}
-}
-
-// bury is the pass of an object that no longer exists.
-func (k *kind[T]) bury(p *pass) {
-	p.forget()
-	p.publish(func(state *published) { *state = published{settled: p.epoch, rendered: p.epoch} })
-	p.board.mu.Lock()
-	p.node.orphaning = false
-	p.board.mu.Unlock()
-	p.metrics.forget(p.id)
-	if p.gone = true; k.policy == nil {
-		return
-	}
-	if p.willReturn() {
-		// Should its parent drop it before it is back, its record goes too.
-		p.subscribe(follows, p.id)
-		p.gone = false
-		return
-	}
-	if _, recorded := p.records.Header(p.id); recorded && p.erase() != nil {
-		p.gone, p.next = false, time.Minute
-	}
-	p.policing.Lock()
-	defer p.policing.Unlock()
-	if _, back := k.cache.Get(p.id); !back {
-		p.cluster.DropPolicy(p.id)
-	}
-}
-
-func (p *pass) forget() {
-	if kept := p.node.memory.kept; kept != nil {
-		kept.release()
-	}
-	p.node.memory = memory{}
-	p.shelf.remove(p.id)
-}
-
-// erase removes what Holdfast keeps about a unit, and leaves its objects.
-func (p *pass) erase() error {
-	return errors.Join(p.dropHelmCharts(object.ID{}), p.cluster.Forget(p.ctx, p.id), p.journals.Delete(p.ctx, p.id))
-}
-
-// willReturn reports whether a live unit still declares this one, directly or
-// through others that are on their way back. A root that declares itself counts.
-func (p *pass) willReturn() bool {
-	for id, seen := p.id, (object.Set{}); !seen[id]; {
-		seen[id] = true
-		owner, _, owned := p.records.Owner(id)
-		if !owned {
-			return false
-		}
-		obj, _, suspended, exists := p.kinds[owner.GroupKind()].peek(owner)
-		if exists && (suspended || obj.GetDeletionTimestamp() == nil) {
-			return !suspended
-		}
-		id = owner
-	}
-	return true
-}
-
-func (p *pass) namespaceIsGoing() bool {
-	namespace, err := p.api.Get(p.ctx, object.NewID(object.Namespace, "", p.id.Namespace), "")
-	return err == nil && (namespace == nil || namespace.GetDeletionTimestamp() != nil)
 }

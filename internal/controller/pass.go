@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -26,6 +27,7 @@ const (
 	pending                  // likewise, and its status still holds meanwhile
 	failed                   // it is tried again after a back-off
 	stalled                  // trying again would not help, or not soon
+	held                     // a person has to act, or a time to come
 	unchanged                // there is nothing to add to its status
 )
 
@@ -49,6 +51,10 @@ func wait(reason, message string, units ...object.ID) outcome {
 	return outcome{verdict: waiting, reason: reason, message: message, waitsFor: units}
 }
 
+func hold(reason, message string) outcome {
+	return outcome{verdict: held, reason: reason, message: message}
+}
+
 func fail(reason string, err error) outcome {
 	return outcome{verdict: failed, reason: reason, message: err.Error()}
 }
@@ -67,7 +73,9 @@ type memory struct {
 	notices      map[string]bool
 	inputs       inputs
 	// identity is that of a source's snapshot; see [remote].
-	identity string
+	identity   string
+	sweeping   sweeping
+	rolledBack rolledBack
 	// kept belongs to the object's kind.
 	kept interface{ release() }
 }
@@ -84,6 +92,7 @@ type pass struct {
 	// request is a reconcile request that has not been carried out, or "".
 	request string
 	secrets object.Secrets
+	needs   []dependency
 
 	// woken fires when a topic changes during the pass, and outdated is closed when an input does.
 	woken, outdated chan struct{}
@@ -108,6 +117,13 @@ func (p *pass) begin(ctx context.Context, r *reconciler) *pass {
 func (p *pass) work() {
 	p.workers <- struct{}{}
 	p.stepAside = sync.OnceFunc(func() { <-p.workers })
+}
+
+// soon has another pass run within the given time.
+func (p *pass) soon(within time.Duration) {
+	if within > 0 {
+		p.next = min(cmp.Or(p.next, within), within)
+	}
 }
 
 func (p *pass) subscribe(how interest, topics ...object.ID) {

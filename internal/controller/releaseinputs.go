@@ -12,6 +12,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"holdfast/internal/object"
+	"holdfast/internal/order"
 	"holdfast/internal/record"
 	"holdfast/internal/release"
 	"holdfast/internal/render"
@@ -37,7 +38,7 @@ func (p *pass) gather(r *helmv2.HelmRelease) (*releaseInputs, outcome) {
 	gathered := &releaseInputs{}
 	chain, result := p.findChart(r, gathered)
 	p.publish(func(state *published) {
-		state.Inputs, state.dependsOn = append(inputs, chain...), dependencyIDs(p.id, r.Spec.DependsOn)
+		state.Inputs = append(inputs, chain...)
 		if len(chain) > 0 {
 			state.Source = chain[len(chain)-1]
 		}
@@ -52,6 +53,19 @@ func (p *pass) gather(r *helmv2.HelmRelease) (*releaseInputs, outcome) {
 	}
 	gathered.Inputs = release.InputsOf(r, gathered.chart, gathered.values)
 	return gathered, outcome{}
+}
+
+// commitOf returns the revision that a release's inputs come from: its chart's if that is a commit, and otherwise its parent's.
+func (p *pass) commitOf(inputs *releaseInputs) string {
+	p.board.mu.Lock()
+	defer p.board.mu.Unlock()
+	revisions := []string{inputs.commit}
+	for _, id := range p.board.origins(order.Check(p.board, p.id).Sources...) {
+		if n := p.board.nodes[id]; n != nil && n.snapshot != nil {
+			revisions = append(revisions, n.snapshot.Revision)
+		}
+	}
+	return revisions[max(0, slices.IndexFunc(revisions, func(revision string) bool { return strings.Contains(revision, "sha1:") }))]
 }
 
 // findChart fills in the chart, and returns the objects that lead to it, its source last.

@@ -7,8 +7,11 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
 
+	"holdfast/internal/cluster"
 	"holdfast/internal/health"
 	"holdfast/internal/object"
+	"holdfast/internal/permit"
+	"holdfast/internal/plan"
 	"holdfast/internal/release"
 )
 
@@ -16,6 +19,17 @@ import (
 type monitor struct{ *releasing }
 
 func (m monitor) Notice(message string) { m.notice(message) }
+
+func (m monitor) Planned(work plan.Plan) bool {
+	m.declare(work)
+	freed, _ := m.contest(work.Conflicts)
+	return freed
+}
+
+func (m monitor) Sweep(how release.Removal) ([]cluster.Change, error) {
+	result, err := m.sweep(m.r, how)
+	return result.changes, err
+}
 
 func (m monitor) Waiting(message string) { m.waiting(message, nil) }
 
@@ -34,7 +48,7 @@ func (m monitor) Superseded() bool {
 	if m.inputs == nil {
 		return false
 	}
-	if !exists || latest.DeletionTimestamp != nil {
+	if !exists || latest.DeletionTimestamp != nil || latest.Annotations[permit.RollbackAt] != m.r.Annotations[permit.RollbackAt] {
 		return true
 	}
 	if request := latest.Annotations[meta.ReconcileRequestAnnotation]; request != m.r.Annotations[meta.ReconcileRequestAnnotation] {

@@ -52,7 +52,7 @@ func (g *releasing) showAction(step release.Step, done release.Done, err error, 
 		if err == nil && done.Version == 0 {
 			return
 		}
-		entry.Revision = g.inputs.commit
+		entry.Revision = g.job.Commit
 		s := &g.r.Status
 		s.LastAttemptedReleaseAction, s.LastAttemptedGeneration = helmv2.ReleaseAction(step.Do), g.r.Generation
 		s.LastAttemptedRevision, s.LastAttemptedConfigDigest = g.inputs.ChartVersion, g.inputs.Values
@@ -131,7 +131,11 @@ func (g *releasing) showReleased(step release.Step, got release.Observed) outcom
 		result = succeed(helmv2.TestSucceededReason, "Helm test succeeded for release %s with chart %s", latest.Snapshot.FullReleaseName(), latest.Snapshot.VersionedChartName())
 		setCondition(g.r, helmv2.TestSuccessCondition, metav1.ConditionTrue, result.reason, result.message)
 	}
-	if reason, why := outdated(step, deployed, g.inputs.Inputs); why != "" {
+	reason, why := outdated(step, deployed, g.inputs.Inputs)
+	if asked := g.job.Want.Rollback; asked != nil {
+		why = describeRollback(g.r, *asked, g.commitOf(g.inputs))
+	}
+	if why != "" {
 		setCondition(g.r, journal.OutdatedCondition, metav1.ConditionTrue, reason, why)
 		result.message += "; " + why
 	} else {

@@ -112,7 +112,7 @@ func (p *pass) fetchFailed(obj conditioned, from remote, err error) outcome {
 func (p *pass) check(from remote, pin string) (snapshot *source.Snapshot, err error) {
 	p.board.mu.Lock()
 	have, started := p.node.snapshot, time.Now()
-	p.checking = started
+	p.checking, p.node.remote = started, from
 	p.board.mu.Unlock()
 	if memory := &p.node.memory; memory.identity != from.identity {
 		have, memory.identity = nil, from.identity

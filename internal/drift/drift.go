@@ -51,9 +51,11 @@ type Rules struct {
 	Mode Mode
 	// Manager is the field manager that the object is applied with.
 	Manager string
-	Hands   Hands
-	Ignore  []IgnoreRule
-	Scaler  Scaler
+	// Former is the manager of a unit of the other kind that is handing the object over, or "".
+	Former string
+	Hands  Hands
+	Ignore []IgnoreRule
+	Scaler Scaler
 }
 
 // Scaler says who else is meant to control an object. The zero value is nobody.

@@ -216,7 +216,7 @@ func takeOver(live *object.Object, all owners, rules Rules, spared exemptions, r
 	}
 	var entries []metav1.ManagedFieldsEntry
 	for _, o := range all {
-		installer := o.Manager == rules.Manager || o.Manager == HelmCLI && rules.Manager == HelmManager
+		installer := o.Manager == rules.Manager || o.Manager == rules.Former && rules.Former != "" || o.Manager == HelmCLI && rules.Manager == HelmManager
 		switch {
 		case o.appliesAs(rules.Manager):
 			ours = o

@@ -73,6 +73,12 @@ func Completion(live *object.Object) Status {
 	return Status{State: Healthy}
 }
 
+// HasVerdict reports whether a controller has said anything about the object.
+func HasVerdict(live *object.Object) bool {
+	status := object.Map(live.Object, "status")
+	return status["observedGeneration"] != nil || status["conditions"] != nil
+}
+
 // Finished reports whether live is a Job or a Pod that has ended, well or badly.
 func Finished(live *object.Object) bool {
 	id := object.IDOf(live)

@@ -9,11 +9,13 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
+	"holdfast/internal/object"
 	"holdfast/internal/render"
 )
 
@@ -57,8 +59,9 @@ func (c *child) end() int {
 
 // host is what a job may ask about.
 type host struct {
-	files  fs.FS
-	lookUp render.Lookup
+	files     fs.FS
+	lookUp    render.Lookup
+	stepAside func()
 }
 
 // run carries out a job. After an error the child is gone.
@@ -100,6 +103,9 @@ func (c *child) explain(limits Limits) error {
 }
 
 func (h host) answer(asked report) (answer order) {
+	if strings.HasPrefix(asked.About[0], object.RemoteDir) {
+		h.stepAside()
+	}
 	var err error
 	switch name := asked.About[0]; asked.Question {
 	case lookUp:

@@ -49,10 +49,10 @@ func NewPool(limits Limits) *Pool {
 // Kustomization is [render.Kustomization] in a child.
 func (p *Pool) Kustomization(ctx context.Context, files fs.FS, spec render.KustomizationSpec) (render.Result, error) {
 	done, err := p.run(ctx, order{Kustomization: &spec}, host{files: files})
-	if err != nil {
+	if done.Result == nil {
 		return render.Result{}, err
 	}
-	return *done.Result, nil
+	return *done.Result, err
 }
 
 // Release is [render.Release] in a child.
@@ -65,8 +65,14 @@ func (p *Pool) Release(ctx context.Context, chart *render.Chart, spec render.Rel
 }
 
 func (p *Pool) run(ctx context.Context, job order, about host) (report, error) {
-	p.seats <- struct{}{}
-	defer func() { <-p.seats }()
+	select {
+	case p.seats <- struct{}{}:
+	case <-ctx.Done():
+		return report{}, ctx.Err()
+	}
+	// A render that waits for another host must not keep the others waiting too.
+	about.stepAside = sync.OnceFunc(func() { <-p.seats })
+	defer about.stepAside()
 	p.turns <- struct{}{}
 	yield := sync.OnceFunc(func() { <-p.turns })
 	defer yield()

@@ -81,7 +81,7 @@ func (w worker) run(job order) (done report) {
 		*done.Rendered, err = render.Release(job.Chart, *job.Release)
 	}
 	if err != nil {
-		return report{Err: err.Error()}
+		done.Rendered, done.Err = nil, err.Error()
 	}
 	return done
 }

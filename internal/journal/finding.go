@@ -19,6 +19,14 @@ const (
 	OutdatedCondition = "Outdated"
 	// RolledBackReason is the reason of OutdatedCondition while a person's rollback stands.
 	RolledBackReason = "RolledBack"
+	// HeldCondition lists the deletions that wait for approval.
+	HeldCondition = "DeletionHeld"
+	// PruningCondition says what the remaining deletions are waiting for.
+	PruningCondition = "Pruning"
+	// SharedCondition lists the objects that a unit keeps although another declares them too.
+	SharedCondition = "Shared"
+	// DegradedCondition lists the objects that have been unhealthy for a while.
+	DegradedCondition = "Degraded"
 )
 
 // Finding is an object that is not as it was applied, or that is paused.
@@ -45,3 +53,6 @@ func (f Finding) String() string {
 	}
 	return fmt.Sprintf("%s: %s", f.Object, fields)
 }
+
+// CannotRollBack starts the entry about a rollback that was refused.
+const CannotRollBack = "cannot roll back: "

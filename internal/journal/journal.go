@@ -25,15 +25,18 @@ type Kind string
 
 // The kinds of entry.
 const (
-	Commit  Kind = "commit"
-	Release Kind = "release"
-	Drift   Kind = "drift" // an edit that was left in place
-	Heal    Kind = "heal"  // an edit, and its undoing
-	Fight   Kind = "fight"
-	Pause   Kind = "pause"
-	Resume  Kind = "resume"
-	Delete  Kind = "delete"
-	Failure Kind = "failure"
+	Commit   Kind = "commit"
+	Release  Kind = "release"
+	Drift    Kind = "drift" // an edit that was left in place
+	Heal     Kind = "heal"  // an edit, and its undoing
+	Fight    Kind = "fight"
+	Pause    Kind = "pause"
+	Resume   Kind = "resume"
+	Delete   Kind = "delete"
+	Failure  Kind = "failure"
+	Hold     Kind = "hold" // something waits for a person
+	Approval Kind = "approval"
+	Rollback Kind = "rollback"
 )
 
 // Entry is one thing that happened.

@@ -123,7 +123,9 @@ func syntaxError(name string, err error) error {
 	origin, cause := Origin{File: name}, err.Error()
 	if match := parserLine.FindStringSubmatch(cause); match != nil {
 		origin.Line, _ = strconv.Atoi(match[1])
-		cause = cause[len(match[0]):]
+		if cause = cause[len(match[0]):]; match[1] == "" && !strings.Contains(cause, "anchor") && !strings.Contains(cause, "UTF-8") {
+			origin.Line = 1 // the parser leaves out the number of the first
+		}
 	}
 	cause = unknownAnchor.ReplaceAllString(cause, "a value that starts with * names no anchor, and needs quotes")
 	return fmt.Errorf("%s: not valid YAML: %s; correct the file", origin, cause)

@@ -68,6 +68,9 @@ func Digest(data []byte) string {
 	return "sha256:" + hex.EncodeToString(sum[:])
 }
 
+// Token returns a short name for a text, for a person to copy.
+func Token(text string) string { return fmt.Sprintf("%.8x", sha256.Sum256([]byte(text))) }
+
 // Older reports whether resource version a is known to precede b.
 func Older(a, b string) bool {
 	order, err := resourceversion.CompareResourceVersion(a, b)
@@ -137,6 +140,9 @@ var (
 	HelmDriftDisabled = Switch{"helm.toolkit.fluxcd.io/driftDetection", "disabled"}
 	HelmKeep          = Switch{"helm.sh/resource-policy", "keep"}
 )
+
+// AllowDeletion, on an object or its unit, spares a deletion the wait for approval.
+var AllowDeletion = Switch{"holdfast.dev/allow-deletion", "enabled"}
 
 // On reports whether any of the objects has the switch. Nil objects are skipped.
 func (s Switch) On(objects ...*Object) bool {

@@ -23,7 +23,7 @@ type Item struct {
 // Plan is the work of one sync. Within a stage the order does not matter.
 type Plan struct {
 	Apply     [][]object.Manifest
-	Prune     [][]object.ID
+	Prune     []object.ID
 	Unchanged []object.ID
 	Conflicts []Item
 }
@@ -45,12 +45,9 @@ func Make(declared []Item, applied []object.ID) Plan {
 		}
 	}
 	plan.Apply = Stages(changed, object.Manifest.ID)
-	plan.Prune = Stages(slices.DeleteFunc(slices.Clone(applied), func(id object.ID) bool { return wanted[id] }), identity)
-	slices.Reverse(plan.Prune)
+	plan.Prune = slices.DeleteFunc(slices.Clone(applied), func(id object.ID) bool { return wanted[id] })
 	return plan
 }
-
-func identity(id object.ID) object.ID { return id }
 
 // Touched returns every object that the plan writes or deletes.
 func (p Plan) Touched() object.Set {
@@ -58,7 +55,7 @@ func (p Plan) Touched() object.Set {
 	for _, manifest := range slices.Concat(p.Apply...) {
 		touched[manifest.ID()] = true
 	}
-	for _, id := range slices.Concat(p.Prune...) {
+	for _, id := range p.Prune {
 		touched[id] = true
 	}
 	return touched

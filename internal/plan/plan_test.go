@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -77,19 +76,12 @@ func fates(plan Plan) map[object.ID][]string {
 	for _, item := range plan.Conflicts {
 		all[item.ID()] = append(all[item.ID()], "conflict")
 	}
-	for fate, ids := range map[string][]object.ID{"keep": plan.Unchanged, "prune": slices.Concat(plan.Prune...)} {
+	for fate, ids := range map[string][]object.ID{"keep": plan.Unchanged, "prune": plan.Prune} {
 		for _, id := range ids {
 			all[id] = append(all[id], fate)
 		}
 	}
 	return all
-}
-
-func TestPruneGoesInReverse(t *testing.T) {
-	plan := Make(nil, []object.ID{idOf("Secret"), idOf("Namespace"), idOf("Deployment.apps"), idOf("ConfigMap")})
-	if got, want := fmt.Sprint(plan.Prune), "[[Deployment/x] [ConfigMap/x Secret/x] [Namespace/x]]"; got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
 }
 
 func TestHoldsData(t *testing.T) {

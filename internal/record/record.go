@@ -7,6 +7,8 @@ package record
 
 import (
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -34,6 +36,8 @@ type Entry struct {
 	Contending bool `json:"contending,omitempty"`
 	// Dropped is set once the unit no longer declares the object.
 	Dropped bool `json:"dropped,omitempty"`
+	// Approved is set once a person has agreed to the deletion of a dropped object.
+	Approved bool `json:"approved,omitempty"`
 	// Finished is set for a Job or a Pod that ran to its end, and must not run again.
 	Finished bool `json:"finished,omitempty"`
 	// Permanent is set for what a chart's crds/ folder holds, which is never deleted.
@@ -50,7 +54,30 @@ func (e Entry) Applied() (drift.Applied, error) {
 type Header struct {
 	// Secrets are the values that the unit read from Secrets, to be masked wherever they show up.
 	Secrets []string `json:"secrets,omitempty"`
-	Release *Release `json:"release,omitempty"`
+	// Before counts the unit's objects before it last dropped any.
+	Before   int       `json:"before,omitempty"`
+	Rollback *Rollback `json:"rollback,omitempty"`
+	Release  *Release  `json:"release,omitempty"`
+}
+
+// Rollback is the last request to roll a unit back.
+type Rollback struct {
+	Request string `json:"request"`
+	// Rejected identifies the inputs that the unit was taken away from. It is "" once the rollback has ended.
+	Rejected string `json:"rejected,omitempty"`
+	// Commit is the source's revision to go back to, and Version is that of a Helm release.
+	Commit  string `json:"commit,omitempty"`
+	Version int    `json:"version,omitempty"`
+	// Made is the Helm revision that the rollback made, or 0 until it has.
+	Made int `json:"made,omitempty"`
+}
+
+// Name says what the rollback goes back to.
+func (r Rollback) Name() string {
+	if r.Version != 0 {
+		return fmt.Sprintf("revision %d", r.Version)
+	}
+	return fmt.Sprintf("%.7s", r.Commit[strings.LastIndex(r.Commit, ":")+1:])
 }
 
 // Release is the part of a record that only a HelmRelease has.

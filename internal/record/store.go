@@ -64,6 +64,47 @@ func (r *record) sorted() []Entry {
 	return slices.SortedFunc(maps.Values(r.entries), func(a, b Entry) int { return a.ID.Compare(b.ID) })
 }
 
+// All, Declared, Dropped and Owned select entries.
+func All(Entry) bool { return true }
+
+func Declared(e Entry) bool { return !e.Dropped && !e.Permanent }
+func Dropped(e Entry) bool  { return e.Dropped }
+func Owned(e Entry) bool    { return !e.Dropped && !e.Contending }
+
+// IDs lists the objects of a unit's selected entries, sorted.
+func (s *Store) IDs(unit object.ID, selected func(Entry) bool) (ids []object.ID) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if r := s.records[unit]; r != nil {
+		for id, entry := range r.entries {
+			if selected(entry) {
+				ids = append(ids, id)
+			}
+		}
+	}
+	slices.SortFunc(ids, object.ID.Compare)
+	return ids
+}
+
+// Holders lists the units that have an entry for an object.
+func (s *Store) Holders(id object.ID) []object.ID {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Clone(s.holders[id])
+}
+
+// Leaving reports whether an object has been dropped, or its owner has, and so on upwards.
+func (s *Store) Leaving(id object.ID) bool {
+	for seen := (object.Set{}); !seen[id]; {
+		owner, _, owned := s.Owner(id)
+		if !owned {
+			return len(s.Holders(id)) > 0 && len(s.Declarers(id)) == 0
+		}
+		seen[id], id = true, owner
+	}
+	return false
+}
+
 // Entry returns what one unit knows of an object.
 func (s *Store) Entry(unit, id object.ID) (Entry, bool) {
 	s.mu.RLock()

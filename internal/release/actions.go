@@ -22,7 +22,6 @@ import (
 
 	"holdfast/internal/cluster"
 	"holdfast/internal/object"
-	"holdfast/internal/plan"
 	"holdfast/internal/record"
 )
 
@@ -40,7 +39,7 @@ func (j *Job) release(ctx context.Context, do Action) (Done, error) {
 		j.Records.EditHeader(j.Unit, func(header *record.Header) { header.Release = nil })
 		return Done{}, nil
 	}
-	r := &run{Job: j, ctx: ctx, mark: mark{Action: helmv2.ReleaseAction(do), Inputs: *j.Want.Inputs}}
+	r := &run{Job: j, ctx: ctx, mark: mark{Action: helmv2.ReleaseAction(do), Inputs: *j.Want.Inputs, Commit: j.Commit}}
 	err := r.render(do)
 	// A template that looks up the chart's own kinds needs them before it renders.
 	if err != nil && r.pending == nil && len(r.crds.Apply) > 0 && strings.Contains(err.Error(), "error calling lookup") {
@@ -49,11 +48,7 @@ func (j *Job) release(ctx context.Context, do Action) (Done, error) {
 		}
 	}
 	if !r.stored() {
-		done := Done{Changes: r.changes}
-		for _, conflict := range r.planned.Conflicts {
-			done.Blockers = append(done.Blockers, conflict.ID())
-		}
-		return done, err
+		return Done{Changes: r.changes, Blockers: r.planned.Conflicts}, err
 	}
 	version := r.pending.Version
 	if err = r.finish(err); err != nil && !errors.Is(err, ErrSuperseded) && ctx.Err() == nil {
@@ -187,7 +182,8 @@ func (r *run) cleanUp() {
 			created = append(created, change.ID)
 		}
 	}
-	deleted, err := r.Cluster.Prune(r.ctx, r.Unit, plan.Make(nil, created).Prune, metav1.DeletePropagationBackground)
+	r.Cluster.Drop(r.Unit, created)
+	deleted, err := r.Monitor.Sweep(Removal{Whole: true, Alone: true, Hasty: true})
 	if r.changes = append(r.changes, deleted...); err != nil {
 		r.Monitor.Notice(err.Error())
 	}
@@ -196,7 +192,7 @@ func (r *run) cleanUp() {
 func (j *Job) rollback(ctx context.Context, version int) (Done, error) {
 	spec := j.Spec.GetRollback()
 	original, _ := j.history.find(version)
-	r := &run{Job: j, ctx: ctx, mark: mark{Action: helmv2.ReleaseActionRollback, Inputs: original.Inputs}}
+	r := &run{Job: j, ctx: ctx, mark: mark{Action: helmv2.ReleaseActionRollback, Inputs: original.Inputs, Commit: original.Commit}}
 	r.configure(spec.DisableWait, true, false)
 	config := r.configuration(func(release *helm.Release) (err error) {
 		r.planned, err = j.plan(release, true)

@@ -3,6 +3,7 @@ package release
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -20,7 +21,7 @@ import (
 
 	"holdfast/internal/cluster"
 	"holdfast/internal/object"
-	"holdfast/internal/plan"
+	"holdfast/internal/record"
 	"holdfast/internal/render"
 )
 
@@ -103,14 +104,27 @@ func (c client) Delete(list kube.ResourceList, _ metav1.DeletionPropagation) (*k
 
 // deleteObjects deletes whatever the record has, which includes what only an abandoned revision made.
 func (r *run) deleteObjects() error {
-	var ids []object.ID
-	for _, entry := range r.Records.Entries(r.Unit) {
-		ids = append(ids, entry.ID)
+	r.Cluster.DropAll(r.Unit)
+	if r.Want.Reinstall {
+		// Whoever asked for that was told what it deletes.
+		r.Cluster.Approve(r.Unit, r.Records.IDs(r.Unit, record.All)...)
 	}
-	var deleted []cluster.Change
-	deleted, r.deleteErr = r.Cluster.Prune(r.ctx, r.Unit, plan.Make(nil, ids).Prune, r.propagation)
-	r.changes = append(r.changes, deleted...)
-	return r.deleteErr
+	ctx, cancel := context.WithTimeout(r.ctx, r.Spec.GetUninstall().GetTimeout(r.Spec.GetTimeout()).Duration)
+	defer cancel()
+	for {
+		var deleted []cluster.Change
+		deleted, r.deleteErr = r.Monitor.Sweep(Removal{Whole: true, Alone: r.Spec.DeletionTimestamp == nil, Hasty: r.noWait, Propagation: r.propagation})
+		r.changes = append(r.changes, deleted...)
+		blockers := r.Cluster.Blockers(r.Unit)
+		if r.deleteErr != nil || blockers == nil || r.noWait {
+			return r.deleteErr
+		}
+		r.Monitor.Waiting(fmt.Sprintf("waiting for the deletion of %s, which has the finalizers %v", blockers[0].ID, blockers[0].Finalizers))
+		if r.deleteErr = r.Cluster.AwaitGone(ctx, blockers[0].ID); r.deleteErr != nil {
+			return r.deleteErr
+		}
+		r.Cluster.Disown(r.Unit, []object.ID{blockers[0].ID})
+	}
 }
 
 func (c client) GetWaiter(kube.WaitStrategy) (kube.Waiter, error) { return c, nil }

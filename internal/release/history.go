@@ -1,6 +1,8 @@
 package release
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"holdfast/internal/record"
 	"holdfast/internal/render"
+	"holdfast/internal/source"
 )
 
 // What a person did with the helm CLI.
@@ -41,6 +44,8 @@ type Revision struct {
 	// Broken is set if it ever failed. Helm may since have called it superseded.
 	Broken bool
 	Inputs record.Inputs
+	// Commit is the revision of the repository that it was made from, if that is known.
+	Commit string
 	// RollbackOf is the revision that this one is a copy of, or 0.
 	RollbackOf int
 	Modified   time.Time
@@ -84,6 +89,26 @@ func (h History) running() Revision {
 func (h History) lastGood(before int, ignoreTests bool) (Revision, bool) {
 	return h.last(func(r Revision) bool { return r.Version < before && r.worked() && (ignoreTests || r.Tests != Failed) })
 }
+
+// Earlier returns the revision that a person means by a number or a commit. With
+// neither, it is the last one that worked and was made of something else than the newest.
+func (h History) Earlier(wish string) (Revision, error) {
+	latest, _ := h.Latest()
+	before := cmp.Or(latest.RollbackOf, latest.Version)
+	target, found := h.last(func(r Revision) bool {
+		if wish == "" {
+			return r.Version < before && r.worked() && r.Tests != Failed && (!latest.worked() || Difference(r.Inputs, latest.Inputs, true) != "")
+		}
+		return strconv.Itoa(r.Version) == wish || len(wish) >= 7 && strings.HasPrefix(source.Hash(r.Commit), wish)
+	})
+	if !found {
+		return target, fmt.Errorf("Helm's history has no %s; helm history lists what it has", cmp.Or(wish, "earlier revision that worked")) //nolint:staticcheck // a name
+	}
+	return target, nil
+}
+
+// Deployed reports whether the revision is the one that runs.
+func (r Revision) Deployed() bool { return r.Status == common.StatusDeployed }
 
 // IsInstall reports whether an install made the revision, perhaps at a later attempt.
 func (r Revision) IsInstall() bool {
@@ -136,7 +161,7 @@ func summarize(stored *helm.Release, mark *mark, modified time.Time, filters []h
 	}
 	if mark != nil {
 		revision.Ours, revision.Broken, revision.Snapshot.Action = mark.Action != "", mark.Broken, mark.Action
-		if mark.Inputs != (record.Inputs{}) {
+		if revision.Commit = mark.Commit; mark.Inputs != (record.Inputs{}) {
 			revision.Inputs = mark.Inputs
 		}
 	}

@@ -7,6 +7,10 @@ import (
 	"fmt"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"holdfast/internal/plan"
+
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"helm.sh/helm/v4/pkg/release/common"
 
@@ -37,6 +41,21 @@ type Monitor interface {
 	Superseded() bool
 	// AwaitHealthy returns nil, or an error that wraps ErrSuperseded or ErrUnhealthy.
 	AwaitHealthy(ids []object.ID, timeout time.Duration) error
+	// Planned tells of what a revision is about to write, and reports whether another unit has let go of any of it.
+	Planned(plan.Plan) (freed bool)
+	// Sweep deletes what the release has dropped, as far as that is safe now.
+	Sweep(Removal) ([]cluster.Change, error)
+}
+
+// Removal says how dropped objects are deleted.
+type Removal struct {
+	// Whole is set if the unit is meant to lose everything.
+	Whole bool
+	// Alone is set if no other unit can be about to take the objects over.
+	Alone bool
+	// Hasty does not wait for finalizers between stages.
+	Hasty       bool
+	Propagation metav1.DeletionPropagation
 }
 
 // Job is one pass over one HelmRelease.
@@ -55,6 +74,8 @@ type Job struct {
 	// Chart and Values are set if Want.Inputs is.
 	Chart  *render.Chart
 	Values map[string]any
+	// Commit is the revision of the repository that they come from.
+	Commit string
 	// Secrets gains the values of the Secrets that the chart renders.
 	Secrets *object.Secrets
 
@@ -106,7 +127,7 @@ type Done struct {
 	Version int
 	Changes []cluster.Change
 	// Blockers are the objects that the step needs and other units own.
-	Blockers []object.ID
+	Blockers []plan.Item
 }
 
 // Do carries out a step, and saves the record.

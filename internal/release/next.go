@@ -63,6 +63,11 @@ func Next(want Want, got Observed) Step {
 	if step, needed := repair(want, got); needed {
 		return step
 	}
+	if asked := want.Rollback; asked != nil && asked.Made == 0 {
+		return Step{Do: Rollback, Version: asked.Version, Why: "that was asked for"}
+	} else if asked != nil {
+		return Step{Do: Stand, Version: asked.Made, Why: "it was rolled back"}
+	}
 	if want.Inputs == nil {
 		return Step{Do: Nothing, Why: "the chart or the values are not known"}
 	}

@@ -97,33 +97,12 @@ func (j *Job) write(ctx context.Context, version int, p plan.Plan, options clust
 	if err != nil {
 		return changes, err
 	}
-	deleted, err := j.Cluster.Prune(ctx, j.Unit, p.Prune, metav1.DeletePropagationBackground)
+	deleted, err := j.Monitor.Sweep(Removal{})
 	// As in Helm, an object that will not go does not fail the release. It stays in the record.
 	if err != nil {
 		j.Monitor.Notice(err.Error())
 	}
 	return append(changes, deleted...), nil
-}
-
-// Dropped lists what an earlier action could not delete.
-func (j *Job) Dropped() []object.ID {
-	var dropped []object.ID
-	for _, entry := range j.Records.Entries(j.Unit) {
-		if entry.Dropped {
-			dropped = append(dropped, entry.ID)
-		}
-	}
-	return dropped
-}
-
-// Sweep tries again to delete it.
-func (j *Job) Sweep(ctx context.Context) ([]cluster.Change, error) {
-	dropped := j.Dropped()
-	if dropped == nil {
-		return nil, nil
-	}
-	changes, err := j.Cluster.Prune(ctx, j.Unit, plan.Make(nil, dropped).Prune, metav1.DeletePropagationBackground)
-	return changes, errors.Join(err, j.Records.Save(ctx, j.Unit))
 }
 
 // adopt starts the record from a revision that someone else made, and changes no content.

@@ -14,6 +14,7 @@ import (
 	"holdfast/internal/object"
 	"holdfast/internal/plan"
 	"holdfast/internal/record"
+	"holdfast/internal/watch"
 )
 
 // PreflightAnnotation, set to "disabled" on a unit, skips the dry run before its writes.
@@ -46,7 +47,10 @@ func (r *run) prepare(release *helm.Release) error {
 }
 
 func (r *run) planAndCheck(release *helm.Release, first [][]object.Manifest) (err error) {
-	if r.planned, err = r.plan(release, false); err != nil {
+	if r.planned, err = r.plan(release, false); err == nil && r.Monitor.Planned(r.planned) {
+		r.planned, err = r.plan(release, false)
+	}
+	if err != nil {
 		return err
 	}
 	faults := []error{cluster.Conflicts(r.planned)}
@@ -82,18 +86,23 @@ func (r *run) checkHooks(release *helm.Release) error {
 	return errors.Join(faults...)
 }
 
-// rehearse renders the install that is to follow an uninstall, and has the server validate it.
-func (j *Job) rehearse(ctx context.Context) (err error) {
+// Foresee plans a fresh install, and writes nothing.
+func (j *Job) Foresee(ctx context.Context) (planned plan.Plan, err error) {
 	spec := RenderSpec(j.Spec, j.Values, true)
-	spec.Lookup = Lookup(ctx, j.API, j.Secrets)
+	spec.Lookup = Lookup(watch.As(ctx, j.User), j.API, j.Secrets)
 	if spec.Capabilities, err = Capabilities(j.API, nil); err != nil {
-		return err
+		return planned, err
 	}
 	rendered, err := j.Renderer.Release(ctx, j.Chart, spec)
-	var planned plan.Plan
-	if err == nil {
-		planned, err = j.plan(&helm.Release{Name: spec.Release.Name, Namespace: spec.Release.Namespace, Manifest: rendered.Manifest}, false)
+	if err != nil {
+		return planned, err
 	}
+	return j.plan(&helm.Release{Name: spec.Release.Name, Namespace: spec.Release.Namespace, Manifest: rendered.Manifest}, false)
+}
+
+// rehearse renders the install that is to follow an uninstall, and has the server validate it.
+func (j *Job) rehearse(ctx context.Context) error {
+	planned, err := j.Foresee(ctx)
 	if err == nil && j.Spec.Annotations[PreflightAnnotation] != "disabled" {
 		err = errors.Join(cluster.Conflicts(planned), j.Cluster.Check(ctx, j.Unit, planned, cluster.Options{Replacing: true}))
 	}

@@ -35,6 +35,7 @@ const (
 type mark struct {
 	Action helmv2.ReleaseAction `json:"action,omitempty"`
 	Inputs record.Inputs        `json:"inputs,omitzero"`
+	Commit string               `json:"commit,omitempty"`
 	Broken bool                 `json:"broken,omitempty"`
 }
 

@@ -43,6 +43,9 @@ type Want struct {
 	Timeout           time.Duration
 	Install, Upgrade  Strategy
 
+	// Rollback is a person's request that stands, or nil.
+	Rollback *record.Rollback
+
 	Requested, Force, Reinstall bool
 }
 

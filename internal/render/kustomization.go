@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -56,6 +57,9 @@ func (k *kustomization) overlay(spec kustomizev1.KustomizationSpec, exists func(
 			return fmt.Errorf("spec.components lists %s, which is no folder under spec.path; correct it, or set spec.ignoreMissingComponents", component)
 		}
 	}
+	if spec.BuildMetadata != nil {
+		k.BuildMetadata = nil
+	}
 	for _, option := range spec.BuildMetadata {
 		k.BuildMetadata = append(k.BuildMetadata, string(option))
 	}
@@ -76,7 +80,11 @@ func (k *kustomization) patch(patches []fluxkustomize.Patch, images []fluxkustom
 	for _, image := range images {
 		converted := types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest}
 		if i := slices.IndexFunc(k.Images, func(other types.Image) bool { return other.Name == image.Name }); i >= 0 {
-			k.Images[i] = converted
+			// As in Flux, what the spec leaves out stays as the file has it.
+			known := &k.Images[i]
+			if known.NewName = cmp.Or(image.NewName, known.NewName); image.NewTag+image.Digest != "" {
+				known.NewTag, known.Digest = image.NewTag, image.Digest
+			}
 		} else {
 			k.Images = append(k.Images, converted)
 		}

@@ -95,7 +95,7 @@ func (k *kustomizeFS) manifest(built *resource.Resource, keepOrigin bool) (objec
 	}
 	manifest.Origin.File = object.ShowRemotes(manifest.Origin.File)
 	var data []byte
-	err := k.variables.substitute(built)
+	err := k.substitute(built)
 	if err == nil {
 		data, err = built.MarshalJSON()
 	}
@@ -105,10 +105,27 @@ func (k *kustomizeFS) manifest(built *resource.Resource, keepOrigin bool) (objec
 	if err != nil {
 		return manifest, fmt.Errorf("%s: %s %s: %s", manifest.Origin, built.GetKind(), built.GetName(), k.secrets.Mask(err.Error()))
 	}
-	if annotations := object.Map(manifest.Object.Object, "metadata", "annotations"); !keepOrigin && annotations != nil {
-		if delete(annotations, originAnnotation); len(annotations) == 0 {
-			delete(object.Map(manifest.Object.Object, "metadata"), "annotations")
-		}
+	if !keepOrigin {
+		dropOrigins(manifest.Object.Object)
 	}
 	return manifest, nil
+}
+
+// dropOrigins removes the annotation at any depth, since a replacement may have copied it.
+func dropOrigins(content any) {
+	switch content := content.(type) {
+	case map[string]any:
+		if annotations := object.Map(content, "annotations"); annotations[originAnnotation] != nil {
+			if delete(annotations, originAnnotation); len(annotations) == 0 {
+				delete(content, "annotations")
+			}
+		}
+		for _, child := range content {
+			dropOrigins(child)
+		}
+	case []any:
+		for _, child := range content {
+			dropOrigins(child)
+		}
+	}
 }

@@ -3,11 +3,13 @@ package render
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
@@ -25,6 +27,8 @@ type kustomizeFS struct {
 	// roles says how the kustomization files read so far use each path.
 	roles    map[string]role
 	declared map[string][]declaration
+	quoting  quoting
+	envFiles map[string]bool
 
 	alone, ownSchema bool
 }
@@ -35,7 +39,7 @@ type declaration struct {
 }
 
 func newKustomizeFS(b *build, rootName string, root kustomization) *kustomizeFS {
-	return &kustomizeFS{build: b, rootName: rootName, root: root, roles: map[string]role{}, declared: map[string][]declaration{}}
+	return &kustomizeFS{build: b, rootName: rootName, root: root, roles: map[string]role{}, declared: map[string][]declaration{}, quoting: quoting{}, envFiles: map[string]bool{}}
 }
 
 func (k *kustomizeFS) ReadFile(name string) ([]byte, error) {
@@ -51,10 +55,10 @@ func (k *kustomizeFS) read(name string) ([]byte, error) {
 	if name == k.rootName {
 		return k.admit(name, k.root)
 	}
-	if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
+	if _, isData := k.roles[name]; !isData && slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
 		nested, err := readKustomization(k.tree, name)
 		if err == nil {
-			err = nested.mountRemotes(name, k.mayFetch)
+			err = k.mountRemotes(&nested, name)
 		}
 		if err != nil {
 			return nil, err
@@ -66,13 +70,17 @@ func (k *kustomizeFS) read(name string) ([]byte, error) {
 		return data, err
 	}
 	if k.roles[name] == asSecretData {
-		k.secrets.Add(string(data))
-		return k.decrypter.data(name, data)
+		plain, err := k.decrypter.data(name, data)
+		// Kustomize would print the line, byte by byte.
+		if k.secrets.Add(string(plain)); err == nil && k.envFiles[name] && !utf8.Valid(plain) {
+			return nil, fmt.Errorf("%s is not UTF-8; save it so", name)
+		}
+		return plain, err
 	}
 	if data, err = k.decrypter.manifests(name, data); err != nil {
 		return nil, err
 	}
-	if k.roles[name] == asYAML {
+	if k.quoting.note(name, data); k.roles[name] == asYAML {
 		_, err = object.Documents(name, data)
 	} else {
 		err = k.index(name, data)
@@ -95,7 +103,16 @@ func (k *kustomizeFS) admit(name string, content kustomization) ([]byte, error) 
 	k.roles[clean(path.Join(path.Dir(name), content.OpenAPI["path"]))] = asYAML
 	for _, reference := range content.references() {
 		_, target := reference.split()
-		k.roles[clean(path.Join(path.Dir(name), target))] = reference.role
+		target = clean(path.Join(path.Dir(name), target))
+		k.roles[target], k.envFiles[target] = reference.role, k.envFiles[target] || reference.role == asSecretData && !reference.keyed
+	}
+	for _, patch := range content.Patches {
+		k.quoting.note(name, []byte(patch.Patch))
+	}
+	for _, generator := range content.SecretGenerator {
+		for _, literal := range generator.LiteralSources {
+			k.secrets.Add(literal, literal[strings.Index(literal, "=")+1:])
+		}
 	}
 	// Encoding drops an empty list, and kustomize refuses a file with nothing in it.
 	resources := append([]string{}, content.Resources...)
@@ -127,8 +144,11 @@ func refuseURLs(manifests []object.Manifest) error {
 			continue
 		}
 		var texts object.Secrets
-		for _, field := range []string{"path", "paths", "files", "envs", "replacements", "targetFilePath"} {
+		for _, field := range []string{"path", "paths", "files", "envs", "targetFilePath"} {
 			texts.AddLeaves(manifest.Object.Object[field])
+		}
+		for _, replacement := range object.Maps(manifest.Object.Object, "replacements") {
+			texts.AddLeaves(replacement["path"])
 		}
 		if slices.ContainsFunc(texts.Values(), func(text string) bool { return !strings.Contains(text, "\n") && strings.Contains(text, "://") }) {
 			return manifest.Fault(errors.New("a plugin may not read a URL; copy the file into the repository"))

@@ -53,13 +53,17 @@ func parseRemote(reference string, mayBeFolder bool) (remote object.Remote, with
 }
 
 // mountRemotes rewrites the URLs in the kustomization file of the given name.
-func (k *kustomization) mountRemotes(name string, allowed bool) error {
+func (b *build) mountRemotes(k *kustomization, name string) error {
 	for _, reference := range k.references() {
 		key, target := reference.split()
 		if !remoteReference.MatchString(target) {
 			continue
 		}
-		if !allowed {
+		if exists, _ := b.tree.stat(clean(path.Join(path.Dir(name), target))); exists && !strings.Contains(target, ":") {
+			*reference.text = key + "./" + target
+			continue
+		}
+		if !b.mayFetch {
 			return fmt.Errorf("%s: remote references are switched off; copy %s into the repository", name, object.WithoutPassword(target))
 		}
 		remote, within, err := parseRemote(target, reference.role == asManifests)

@@ -44,13 +44,13 @@ type KustomizationSpec struct {
 	KeepCiphertext bool
 }
 
-// Kustomization builds the folder that the spec names, with the spec's overlay.
+// Kustomization builds the folder that the spec names, with the spec's overlay. With an error, the result has only the reads.
 func Kustomization(files fs.FS, in KustomizationSpec) (Result, error) {
 	b := &build{tree: newTree(files), dir: clean(in.Spec.Path), mayFetch: !in.NoRemotes}
 	manifests, err := b.runAll(in)
 	// Kustomize takes a file that it cannot read for one that is absent.
 	if err = cmp.Or(b.tree.fault, err); err != nil {
-		return Result{}, errors.New(b.secrets.Mask(object.ShowRemotes(err.Error())))
+		return Result{Reads: b.tree.reads}, errors.New(b.secrets.Mask(object.ShowRemotes(err.Error())))
 	}
 	return Result{Manifests: manifests, Notices: b.notices, Secrets: b.decrypted.Values(), Reads: b.tree.reads}, nil
 }
@@ -139,7 +139,7 @@ func (b *build) run(spec kustomizev1.KustomizationSpec) ([]object.Manifest, erro
 	if err := root.overlay(spec, func(component string) bool { return b.tree.isDir(path.Join(b.dir, component)) }); err != nil {
 		return nil, err
 	}
-	if err := root.mountRemotes(name, b.mayFetch); err != nil {
+	if err := b.mountRemotes(&root, name); err != nil {
 		return nil, err
 	}
 	return b.kustomize(name, root)

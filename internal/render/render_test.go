@@ -79,6 +79,8 @@ func TestBadFilesAreNamed(t *testing.T) {
 		"aliases expand to more than 32 MiB":            folder("kustomization.yaml", "patches: [{path: p.yaml}]", "p.yaml", bomb),
 		"lists ../../etc/passwd, which does not exist":  folder("kustomization.yaml", "resources: [../../etc/passwd]"),
 		"file:///etc cannot be fetched":                 folder("kustomization.yaml", "resources: ['file:///etc']"),
+		"a.env is not UTF-8":                            folder("kustomization.yaml", "secretGenerator: [{name: a, envs: [a.env]}]", "a.env", "A=caf\xe9"),
+		"[*** ***]":                                     folder("kustomization.yaml", "secretGenerator: [{name: a, literals: [hunter2, b=swordfish]}]"),
 		"a plugin may not read a URL": folder("kustomization.yaml", "transformers: [t.yaml]",
 			"t.yaml", "{apiVersion: builtin, kind: PatchTransformer, metadata: {name: t}, path: 'http://127.0.0.1:1/p.yaml'}"),
 	} {
@@ -90,6 +92,7 @@ func TestBadFilesAreNamed(t *testing.T) {
 
 func TestOverlay(t *testing.T) {
 	files := folder(
+		"app/kustomization.yaml", "{resources: [pod.yaml], images: [{name: web, newName: mirror/web}]}",
 		"app/pod.yaml", "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, image: 'web:1'}]}}",
 		"extra/kustomization.yaml", "{apiVersion: kustomize.config.k8s.io/v1alpha1, kind: Component, commonAnnotations: {from: component}}")
 	got := lines(Kustomization(files, KustomizationSpec{Spec: kustomizev1.KustomizationSpec{
@@ -100,7 +103,7 @@ func TestOverlay(t *testing.T) {
 		CommonMetadata: &kustomizev1.CommonMetadata{Labels: map[string]string{"team": "blue"}},
 	}}))
 	want := `{"apiVersion":"v1","kind":"Pod","metadata":{"annotations":{"from":"component"},"labels":{"team":"blue"},"name":"a-web-z","namespace":"shop"},` +
-		`"spec":{"containers":[{"image":"web:2","name":"web"}],"hostname":"patched"}}`
+		`"spec":{"containers":[{"image":"mirror/web:2","name":"web"}],"hostname":"patched"}}`
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

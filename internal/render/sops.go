@@ -112,12 +112,18 @@ func (d *decrypter) data(name string, data []byte) ([]byte, error) {
 		store = ini.NewStore(&config.INIStoreConfig{})
 	case strings.HasSuffix(kind, "mac: "):
 		store = sopsyaml.NewStore(&config.YAMLStoreConfig{})
-	case path.Ext(name) == ".json":
+	case path.Ext(name) == ".json" || !isBinary(data):
 		store = sopsjson.NewStore(&config.JSONStoreConfig{Indent: -1})
 	default:
 		store = sopsjson.NewBinaryStore(&config.JSONBinaryStoreConfig{})
 	}
 	return d.open(name, data, store, store)
+}
+
+// isBinary reports whether a JSON file has the shape in which SOPS stores a file of no known format.
+func isBinary(data []byte) bool {
+	content, err := object.FromJSON(data)
+	return err == nil && len(content.Object) == 2 && object.Text(content.Object, "data") != ""
 }
 
 // finish decrypts the values of a built Secret that are SOPS files, and refuses ciphertext that is left.

@@ -1,6 +1,8 @@
 package render
 
 import (
+	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -40,61 +42,99 @@ func variablesOf(spec *kustomizev1.PostBuild, from map[string]string) (variables
 	return all, nil
 }
 
+// quoting remembers how each scalar with a $ was written, since a patch changes the style of what it touches.
+type quoting map[string]struct{ quoted, bare bool }
+
+func (q quoting) note(name string, text []byte) {
+	if !bytes.Contains(text, []byte("$")) {
+		return
+	}
+	documents, _ := object.Documents(name, text) // whoever reads it for good reports that
+	for len(documents) > 0 {
+		node := documents[0]
+		if documents = append(documents[1:], node.Content...); strings.Contains(node.Value, "$") {
+			seen := q[node.Value]
+			seen.quoted, seen.bare = seen.quoted || node.Style != 0, seen.bare || node.Style == 0
+			q[node.Value] = seen
+		}
+	}
+}
+
+func (q quoting) isBare(node *kyaml.Node) bool {
+	if seen := q[node.Value]; seen.quoted != seen.bare {
+		return seen.bare
+	}
+	return node.Style == 0
+}
+
 // substitute replaces the variables in a built object, one scalar at a time, so
 // that a value cannot change the object's structure by accident.
-func (v variables) substitute(built *resource.Resource) error {
-	if v == nil || built.GetLabels()[substituteSwitch] == "disabled" || built.GetAnnotations()[substituteSwitch] == "disabled" {
+func (k *kustomizeFS) substitute(built *resource.Resource) error {
+	if k.variables == nil || built.GetLabels()[substituteSwitch] == "disabled" || built.GetAnnotations()[substituteSwitch] == "disabled" {
 		return nil
 	}
-	textFields := []string{"labels", "annotations", "matchLabels"}
-	if kind := built.GetKind(); kind == object.ConfigMap.Kind || kind == object.Secret.Kind {
-		textFields = append(textFields, "data", "stringData")
-	}
-	var walk func(node *kyaml.Node, onlyText bool) error
-	walk = func(node *kyaml.Node, onlyText bool) error {
+	var walk func(node *kyaml.Node, path []string, isKey bool) error
+	walk = func(node *kyaml.Node, path []string, isKey bool) error {
 		if node.Kind == kyaml.ScalarNode {
-			return v.substituteScalar(node, onlyText)
+			return k.substituteScalar(node, isKey || onlyText(built.GetKind(), path))
 		}
 		for i, child := range node.Content {
-			isKey := node.Kind == kyaml.MappingNode && i%2 == 0
-			holdsText := node.Kind == kyaml.MappingNode && !isKey && child.Kind == kyaml.MappingNode && slices.Contains(textFields, node.Content[i-1].Value)
-			if err := walk(child, isKey || holdsText || onlyText && child.Kind == kyaml.ScalarNode); err != nil {
+			below, isKey := path, node.Kind == kyaml.MappingNode && i%2 == 0
+			if node.Kind == kyaml.MappingNode && !isKey {
+				below = append(path, node.Content[i-1].Value)
+			}
+			if err := walk(child, below, isKey); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
-	return walk(built.YNode(), false)
+	return walk(built.YNode(), nil, false)
 }
 
-func (v variables) substituteScalar(node *kyaml.Node, onlyText bool) error {
+// onlyText reports whether Kubernetes takes nothing but a string at a path.
+func onlyText(kind string, path []string) bool {
+	n := len(path)
+	if n == 2 && (kind == object.ConfigMap.Kind || kind == object.Secret.Kind) {
+		return path[0] == "data" || path[0] == "stringData"
+	}
+	return n >= 3 && (path[n-2] == "matchLabels" || path[n-3] == "metadata" && (path[n-2] == "labels" || path[n-2] == "annotations"))
+}
+
+func (k *kustomizeFS) substituteScalar(node *kyaml.Node, onlyText bool) error {
 	if !strings.Contains(node.Value, "$") {
 		return nil
 	}
-	text, err := v.expand(node.Value)
-	if err != nil || text == node.Value {
+	text, err := k.variables.expand(node.Value)
+	if err != nil && k.decrypted.Mask(node.Value) != node.Value {
+		return errors.New("a decrypted value has a ${…} that is no variable; write $${…}, or label the object " + substituteSwitch + ": disabled")
+	} else if err != nil || text == node.Value {
 		return err
 	}
 	// Flux reads the result as YAML, and its users put quotes into variables to keep them text.
 	var value any = text
-	bare, quoted := node.Style == 0 && !onlyText, strings.HasPrefix(text, `"`) || strings.HasPrefix(text, "'")
-	if inline := node.Style&(kyaml.LiteralStyle|kyaml.FoldedStyle) == 0; bare || inline && quoted && strings.HasPrefix(node.Value, "$") {
+	bare, quoted := k.quoting.isBare(node) && !onlyText, strings.HasPrefix(text, `"`) || strings.HasPrefix(text, "'")
+	if inline := node.Style&(kyaml.LiteralStyle|kyaml.FoldedStyle) == 0; inline && (bare || quoted && strings.HasPrefix(node.Value, "$")) {
 		value = retyped(text, quoted)
 	}
 	return node.Encode(value)
 }
 
-// retyped reads text as a YAML value if it is a number, a boolean, a null, quoted, or in brackets.
+// retyped reads text as a YAML value if all of it is a number, a boolean, a null, quoted, or in brackets.
 func retyped(text string, quoted bool) any {
-	encoded, err := yaml.YAMLToJSON([]byte(text))
-	if err != nil || strings.HasPrefix(text, "#") {
-		return text
-	}
-	wrapped, err := object.FromJSON(fmt.Appendf(nil, `{"value":%s}`, encoded))
+	// Anything after the value, a comment included, spoils the list.
+	encoded, err := yaml.YAMLToJSON([]byte("value: [" + text + "]"))
 	if err != nil {
 		return text
 	}
-	switch value := wrapped.Object["value"].(type) {
+	wrapped, _ := object.FromJSON(encoded) // it has just been encoded
+	items, _ := wrapped.Object["value"].([]any)
+	if text == "" {
+		return nil
+	} else if len(items) != 1 || strings.HasSuffix(strings.TrimSpace(text), ",") {
+		return text
+	}
+	switch value := items[0].(type) {
 	case string:
 		if quoted {
 			return value

@@ -10,7 +10,7 @@ import (
 func TestSubstitution(t *testing.T) {
 	in := KustomizationSpec{
 		Spec:      kustomizev1.KustomizationSpec{PostBuild: &kustomizev1.PostBuild{Substitute: map[string]string{"N": "3"}}},
-		Variables: map[string]string{"N": "1", "ID": "007", "FLAG": "no", "LIST": "[a, b]", "Q": `"`, "ODD": "a: b #c", "LINES": "a\nb\n", "EMPTY": ""},
+		Variables: map[string]string{"N": "1", "ID": "007", "FLAG": "no", "LIST": "[a, b]", "Q": `"`, "ODD": "a: b #c", "LINES": "a\nb\n", "EMPTY": "", "CUT": `"a" #b`, "MORE": "[a] b"},
 	}
 	for _, test := range []struct{ kind, field, want string }{
 		{"Cone", `v: ${N}`, `"v":3`},
@@ -21,6 +21,9 @@ func TestSubstitution(t *testing.T) {
 		{"Cone", `v: ${LIST}`, `"v":["a","b"]`},
 		{"Cone", `v: ${Q}${ID}${Q}`, `"v":"007"`},
 		{"Cone", `v: ${ODD}`, `"v":"a: b #c"`},
+		{"Cone", `v: ${CUT}`, `"v":"\"a\" #b"`},
+		{"Cone", `v: ${MORE}`, `"v":"[a] b"`},
+		{"Cone", "values:\n  annotations:\n    v: ${FLAG}", `"v":false`},
 		{"Cone", `v: ${LINES}`, `"v":"ab"`},
 		{"Cone", `v: ${EMPTY:=x}-${UNSET:-y}`, `"v":"x-y"`},
 		{"Cone", `${ID}: v`, `"007":"v"`},
@@ -47,5 +50,14 @@ func TestNoVariablesMeansNoSubstitution(t *testing.T) {
 		if got := lines(Kustomization(files, in)); !strings.Contains(got, want) {
 			t.Errorf("the strategy %q gives %s, want %s", strategy, got, want)
 		}
+	}
+}
+
+func TestQuotesSurviveAPatch(t *testing.T) {
+	files := folder("a.yaml", "apiVersion: v1\nkind: Cone\nmetadata: {name: a}\nquoted: \"${N}\"\nbare: x${N}\nnumber: ${M}",
+		"kustomization.yaml", `{resources: [a.yaml], patches: [{target: {kind: Cone}, patch: '[{"op":"add","path":"/v","value":1}]'}]}`)
+	in := KustomizationSpec{Spec: kustomizev1.KustomizationSpec{PostBuild: &kustomizev1.PostBuild{}}, Variables: map[string]string{"N": "3", "M": "4"}}
+	if got := lines(Kustomization(files, in)); !strings.Contains(got, `"number":4,"quoted":"3"`) {
+		t.Errorf("got %s", got)
 	}
 }

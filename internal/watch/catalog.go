@@ -27,6 +27,8 @@ type Kind struct {
 	schema.GroupVersionKind
 	Resource   schema.GroupVersionResource
 	Namespaced bool
+	// Stored is unset for a kind that is only a view or a question, such as a review.
+	Stored bool
 	// Names are the lower-case words that kubectl accepts for it.
 	Names []string
 }
@@ -105,7 +107,8 @@ func (s *Served) add(groupVersion schema.GroupVersion, resources []metav1.APIRes
 		kind := groupVersion.WithKind(resource.Kind)
 		s.Kinds[kind.GroupKind()] = append(s.Kinds[kind.GroupKind()], Kind{
 			GroupVersionKind: kind, Resource: groupVersion.WithResource(resource.Name), Namespaced: resource.Namespaced,
-			Names: append([]string{resource.Name, strings.ToLower(resource.Kind)}, resource.ShortNames...),
+			Stored: slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "delete"),
+			Names:  append([]string{resource.Name, strings.ToLower(resource.Kind)}, resource.ShortNames...),
 		})
 	}
 }
