@@ -22,6 +22,7 @@ var commands = map[string]struct {
 	"release":   {(*script).release, "FILE NAME [SPEC-LINE...]"},
 	"unit":      {(*script).unit, "NAME[=FOLDER] [SPEC-LINE...]"},
 	"maps":      {(*script).configMaps, "FILE NAME[*COUNT]..."},
+	"predicted": {(*script).predicted, "DIFF.json SYNC.json"},
 	"noise":     {(*script).noise, "FILE BYTES"},
 	"bucket":    {(*script).bucket, "DIR"},
 	"tlsfront":  {(*script).tlsFront, ""},

@@ -8,7 +8,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,6 +54,10 @@ type Streams struct {
 	Out, Err io.Writer
 	// Interactive is set if a person can answer a prompt.
 	Interactive bool
+	// Width is that of the terminal that Out is, or 0.
+	Width int
+	// Program is the name that the binary was called by.
+	Program string
 }
 
 // Main runs one command, and returns its exit code.
@@ -97,6 +104,9 @@ HelmRelease), a source or a managed object. No target means everything that you 
 Exit codes: 0 done or equal, 1 failed or different, 2 could not answer, 3 not finished, 4 held by a person.`,
 		Version: version(), SilenceUsage: true, SilenceErrors: true,
 	}
+	if filepath.Base(s.Program) == "kubectl-holdfast" {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl holdfast"}
+	}
 	root.SetOut(s.Out)
 	root.SetErr(s.Err)
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
@@ -104,7 +114,7 @@ Exit codes: 0 done or equal, 1 failed or different, 2 could not answer, 3 not fi
 	})
 	root.PersistentFlags().StringVar(&s.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, ~/.kube/config, or the pod's account)")
 	root.PersistentFlags().StringVar(&s.context, "context", "", "the kubeconfig context")
-	root.AddCommand(runCommand(s), statusCommand(s), syncCommand(s), buildCommand(s), driftCommand(s), logCommand(s), pauseCommand(s), resumeCommand(s), rollbackCommand(s), approveCommand(s),
+	root.AddCommand(runCommand(s), statusCommand(s), syncCommand(s), diffCommand(s), buildCommand(s), driftCommand(s), logCommand(s), pauseCommand(s), resumeCommand(s), rollbackCommand(s), approveCommand(s),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: func(*cobra.Command, []string) { say(s.Out, "holdfast %s", version()) }})
 	return root
 }
@@ -137,29 +147,64 @@ func (s *session) asking(command *cobra.Command, run func(ctx context.Context, c
 	flags := command.Flags()
 	flags.StringVarP(&s.namespace, "namespace", "n", "", "look only at this namespace")
 	flags.StringVar(&s.system, "system-namespace", defaultNamespace, "the reconciler's namespace")
-	flags.StringVarP(&s.output, "output", "o", "", "json, for programs")
+	flags.StringVarP(&s.output, "output", "o", "", strings.Join(formats(command), " or "))
 	flags.DurationVar(&s.timeout, "timeout", 5*time.Minute, "how long to wait; 0 is for ever")
 	if command.Args == nil {
 		command.Args = cobra.MaximumNArgs(1)
 	}
+	command.ValidArgsFunction = s.complete
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if s.output != "" && s.output != "json" {
-			return fmt.Errorf("there is no output format %q; use -o json", s.output)
+		if err := s.checkOutput(command); err != nil {
+			return err
 		}
-		api, err := s.connect()
+		c, err := s.client()
 		if err != nil {
 			return err
 		}
-		home, _, _ := s.loader().Namespace() // the configuration has just been read
 		ctx := command.Context()
-		if endless := flags.Changed("follow") && !flags.Changed("timeout"); s.timeout > 0 && !endless {
+		if endless := (flags.Changed("follow") || flags.Changed("watch")) && !flags.Changed("timeout"); s.timeout > 0 && !endless {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, s.timeout)
 			defer cancel()
 		}
-		return run(ctx, client.New(api, client.Options{Namespace: s.namespace, Home: home, System: s.system}), append(args, "")[0])
+		return run(ctx, c, append(args, "")[0])
 	}
 	return command
+}
+
+func (s *session) client() (*client.Client, error) {
+	api, err := s.connect()
+	if err != nil {
+		return nil, err
+	}
+	home, _, _ := s.loader().Namespace() // the configuration has just been read
+	return client.New(api, client.Options{Namespace: s.namespace, Home: home, System: s.system}), nil
+}
+
+// moreFormats is the annotation of a command that prints more than JSON.
+const moreFormats = "formats"
+
+func formats(command *cobra.Command) []string {
+	return strings.Fields("json " + command.Annotations[moreFormats])
+}
+
+func (s *session) checkOutput(command *cobra.Command) error {
+	if s.output != "" && !slices.Contains(formats(command), s.output) {
+		return fmt.Errorf("there is no output format %q; use -o %s", s.output, strings.Join(formats(command), " or "))
+	}
+	return nil
+}
+
+// complete offers live targets. A shell has nowhere to show why there are none.
+func (s *session) complete(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	c, err := s.client()
+	if err != nil || len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	ctx, cancel := context.WithTimeout(command.Context(), 3*time.Second)
+	defer cancel()
+	targets, _ := c.Targets(ctx, typed, unitName)
+	return targets, cobra.ShellCompDirectiveNoFileComp
 }
 
 // printJSON prints the result if JSON was asked for, and reports whether it was.

@@ -14,6 +14,11 @@ import (
 	"holdfast/internal/object"
 )
 
+type pauseResult struct {
+	Object object.ID    `json:"object"`
+	Pause  object.Pause `json:"pause"`
+}
+
 func pauseCommand(s *session) *cobra.Command {
 	var duration time.Duration
 	var forever bool
@@ -36,10 +41,7 @@ The pause is the annotation ` + object.PausedUntil + `, so it survives a restart
 			until = time.Now().Add(duration + time.Second - 1)
 		}
 		id, pause, err := c.Pause(ctx, target, until, reason)
-		if err == nil && !printJSON(s, struct {
-			Object object.ID    `json:"object"`
-			Pause  object.Pause `json:"pause"`
-		}{id, pause}) {
+		if err == nil && !printJSON(s, pauseResult{id, pause}) {
 			say(s.Out, "%s is %s", id, plain(pause.String()))
 		}
 		return err

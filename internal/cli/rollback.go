@@ -2,12 +2,14 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"holdfast/internal/client"
 	"holdfast/internal/journal"
+	"holdfast/internal/permit"
 )
 
 func rollbackCommand(s *session) *cobra.Command {
@@ -34,7 +36,7 @@ It stays there, and heals to it, until a commit changes what the unit is made of
 			return err
 		case refused:
 			return exit(exitFailed)
-		case status.State == client.Held:
+		case status.State == client.Held && !slices.ContainsFunc(status.Units, func(unit client.Unit) bool { return permit.Holds(unit.Reason) }):
 			// That is what was asked for.
 			return nil
 		}

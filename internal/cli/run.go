@@ -17,6 +17,7 @@ import (
 
 	"holdfast/internal/controller"
 	"holdfast/internal/drift"
+	"holdfast/internal/plan"
 )
 
 func runCommand(s *session) *cobra.Command {
@@ -62,7 +63,7 @@ It installs the CRDs that are missing, and serves all namespaces.`,
 	flags.StringVar(&options.Root.Path, "path", "./", "the root Kustomization's folder")
 	flags.StringSliceVar((*[]string)(&options.Hands), "hand-manager", nil, "a further field manager that is a person's tool; end it in * to match by prefix")
 	flags.StringVar((*string)(&options.HelmDrift), "helm-drift", string(drift.ModeHands), "the drift `mode` of a HelmRelease that sets none: hands, enabled, warn or disabled")
-	flags.IntVar(&options.MassDeletion, "mass-deletion", 20, "hold a deletion of more than this many objects, if they are also more than half of their unit")
+	flags.IntVar(&options.MassDeletion, "mass-deletion", plan.DefaultMass, "hold a deletion of more than this many objects, if they are also more than half of their unit")
 	flags.BoolVar(&options.Unguarded, "no-deletion-holds", false, "delete without waiting for approval, as Flux does")
 	flags.BoolVar(&options.NoRemoteBases, "no-remote-bases", false, "refuse URLs in kustomization files")
 	addLimitFlags(command, &options.Limits)

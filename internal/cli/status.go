@@ -1,40 +1,115 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 	"unicode"
 
 	"github.com/spf13/cobra"
 
 	"holdfast/internal/client"
 	"holdfast/internal/object"
+	"holdfast/internal/preview"
 )
 
 func statusCommand(s *session) *cobra.Command {
-	return s.asking(&cobra.Command{
+	var options client.StatusOptions
+	var revision string
+	var watching bool
+	command := s.asking(&cobra.Command{
 		Use:   "status [TARGET]",
 		Short: "Say whether the cluster is what Git says",
-		Long:  "Print one verdict, and the tree of units with the commit that each is at. It changes nothing.",
+		Long: `Print one verdict, and the tree of units with the commit that each is at. It changes nothing.
+For a target it adds the cause of a failure, and the owners up to the file in Git.
+
+With --rev, the verdict is about that commit and the units that its repository feeds. A later commit counts
+if your checkout has it. Outside a checkout, give the hash. With --watch, -o json prints one line for each change.`,
 		Example: `  holdfast status
-  holdfast status hr/podinfo -o json`,
-	}, func(ctx context.Context, c *client.Client, target string) error {
-		status, err := c.Status(ctx, target)
+  holdfast status deploy/podinfo
+  git push && holdfast status --rev HEAD --wait`,
+	}, func(ctx context.Context, c *client.Client, target string) (err error) {
+		if revision != "" {
+			if options.Checkout, options.Commit, err = commitOf(revision); err != nil {
+				return err
+			}
+		}
+		if watching {
+			options.Each = s.printAgain
+		}
+		status, err := c.Status(ctx, target, options)
 		if err != nil && (!errors.Is(err, client.ErrNoReconciler) || len(status.Units) == 0) {
 			return err
 		}
-		if !printJSON(s, status) {
-			say(s.Out, "%s", verdict(status))
-			s.printTree(status.Units)
+		if !watching && !printJSON(s, status) {
+			s.printStatus(status)
 		}
 		if err != nil {
 			return fmt.Errorf("this may be out of date, since %w", err)
 		}
 		return exitFor(status.State)
 	})
+	command.Flags().StringVar(&revision, "rev", "", "ask about this `commit`, such as HEAD")
+	command.Flags().BoolVar(&options.Wait, "wait", false, "wait until it is live, has failed or is held")
+	command.Flags().BoolVarP(&watching, "watch", "w", false, "print it again whenever it changes")
+	command.Flags().BoolVar(&options.Objects, "objects", false, "list the objects of each unit")
+	return command
+}
+
+var hash = regexp.MustCompile(`^[0-9a-f]{7,40}$`)
+
+func commitOf(name string) (checkout preview.Checkout, commit string, err error) {
+	if checkout, _, err = preview.Open("."); err == nil {
+		commit, err = checkout.Resolve(name)
+	}
+	if err != nil && hash.MatchString(name) {
+		return checkout, name, nil
+	}
+	return checkout, commit, err
+}
+
+func (s *session) printAgain(status client.Status) {
+	if s.output == "json" {
+		_ = json.NewEncoder(s.Out).Encode(status) // as in say
+		return
+	}
+	separator := "\n"
+	if s.Width > 0 {
+		separator = "\x1b[H\x1b[2J"
+	}
+	say(s.Out, "%s%s", separator, time.Now().Format(time.TimeOnly))
+	s.printStatus(status)
+}
+
+func (s *session) printStatus(status client.Status) {
+	say(s.Out, "%s", s.paint(colourOf(status.State), verdict(status)))
+	s.printTree(status.Units)
+	if status.Owners == nil {
+		return
+	}
+	for _, unit := range status.Units {
+		if unit.State == client.Failed {
+			s.printProblem(status, unit)
+		}
+	}
+	table := tabwriter.NewWriter(s.Out, 0, 0, 2, ' ', 0)
+	say(table, "\nOBJECT, THEN ITS OWNERS\tDECLARED AT\tREADS")
+	for _, owner := range status.Owners {
+		name := owner.ID.String()
+		if owner.ID.IsUnit() {
+			name = unitName(owner.ID)
+		}
+		say(table, "%s\t%s\t%s", name, plain(cmp.Or(owner.Origin.String(), "-")), plain(owner.From))
+	}
+	_ = table.Flush() // as in say
 }
 
 func verdict(status client.Status) string {
@@ -48,6 +123,9 @@ func verdict(status client.Status) string {
 	if revisions := distinctRevisions(status.Sources); len(revisions) > 0 {
 		subject = object.Join(revisions, ", ", 3)
 	}
+	if asked := fmt.Sprintf("%.7s", status.Commit); !strings.HasPrefix(subject, asked) {
+		subject = asked
+	}
 	if status.State == client.Live {
 		return fmt.Sprintf("%s is live: %s, %s, no drift.", subject, count(live, "unit"), count(objects, "object"))
 	}
@@ -57,8 +135,10 @@ func verdict(status client.Status) string {
 func distinctRevisions(sources []client.Source) []string {
 	var revisions []string
 	seen := map[string]bool{}
+	// The versions of charts are no news beside a commit.
+	git := slices.ContainsFunc(sources, func(from client.Source) bool { return client.IsCommit(from.Revision) })
 	for _, from := range sources {
-		if text := describeRevision(from); from.Revision != "" && !seen[text] {
+		if text := describeRevision(from); from.Revision != "" && !seen[text] && client.IsCommit(from.Revision) == git {
 			seen[text], revisions = true, append(revisions, text)
 		}
 	}
@@ -85,7 +165,7 @@ func unitName(id object.ID) string {
 	if kind == "" {
 		kind = strings.ToLower(id.Kind)
 	}
-	return kind + "/" + id.Namespace + "/" + id.Name
+	return path.Join(kind, id.Namespace, id.Name)
 }
 
 // plain makes text from the cluster safe for one line of a terminal.
@@ -116,7 +196,7 @@ func (s *session) printTree(units []client.Unit) {
 		children[unit.Parent] = append(children[unit.Parent], unit)
 	}
 	table := tabwriter.NewWriter(s.Out, 0, 0, 2, ' ', 0)
-	say(table, "UNIT\tSTATE\tCOMMIT\tDETAIL")
+	say(table, "UNIT\t%s\tCOMMIT\tDETAIL", s.paint(uncoloured, "STATE"))
 	var printBelow func(parent object.ID, indent string)
 	printBelow = func(parent object.ID, indent string) {
 		for i, unit := range children[parent] {
@@ -126,7 +206,13 @@ func (s *session) printTree(units []client.Unit) {
 			} else if i == len(children[parent])-1 {
 				branch, deeper = "└ ", "  "
 			}
-			say(table, "%s%s%s\t%s\t%s\t%s", indent, branch, unitName(unit.ID), unit.State, client.Short(unit.Revision), plain(detailOf(unit)))
+			say(table, "%s%s%s\t%s\t%s\t%s", indent, branch, unitName(unit.ID), s.paint(colourOf(unit.State), string(unit.State)),
+				client.Short(cmp.Or(unit.Commit, unit.Revision)), plain(detailOf(unit)))
+			for _, id := range unit.Inventory {
+				if !shown[id] {
+					say(table, "%s· %s\t%s\t\t", indent+deeper, plain(id.String()), s.paint(uncoloured, ""))
+				}
+			}
 			printBelow(unit.ID, indent+deeper)
 		}
 	}

@@ -5,9 +5,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/spf13/cobra"
 
 	"holdfast/internal/client"
@@ -52,19 +55,23 @@ func (s *session) progress() io.Writer {
 	return s.Out
 }
 
+type syncResult struct {
+	client.Status
+	Changes []client.Event `json:"changes"`
+}
+
 func (s *session) printSync(ctx context.Context, c *client.Client, target string, options client.SyncOptions) (client.Status, error) {
-	result := struct {
-		client.Status
-		Changes []client.Event `json:"changes"`
-	}{Changes: []client.Event{}}
+	result := syncResult{Changes: []client.Event{}}
 	out, started, listener := s.progress(), time.Now(), options.Happened
+	waiting := &ticker{session: s, started: started, told: map[object.ID]time.Time{}}
+	options.Working = waiting.update
 	options.Fetched = func(from client.Source) {
-		if from.Error == "" {
+		if waiting.clear(); from.Error == "" {
 			say(out, "fetched  %s from %s/%s", describeRevision(from), from.ID.Namespace, from.ID.Name)
 		}
 	}
 	options.Happened = func(event client.Event) {
-		if listener != nil {
+		if waiting.clear(); listener != nil {
 			listener(event)
 		}
 		// The verdict has the failures and holds that still stand, and a commit's entry its deletions.
@@ -74,30 +81,53 @@ func (s *session) printSync(ctx context.Context, c *client.Client, target string
 		}
 	}
 	var err error
-	if result.Status, err = c.Sync(ctx, target, options); err != nil {
+	result.Status, err = c.Sync(ctx, target, options)
+	if waiting.clear(); err != nil {
 		return result.Status, err
 	}
 	if !printJSON(s, result) {
 		for _, unit := range result.Units {
-			s.printProblem(unit)
+			s.printProblem(result.Status, unit)
 		}
-		say(s.Out, "%s %.1fs", verdict(result.Status), time.Since(started).Seconds())
+		say(s.Out, "%s %.1fs", s.paint(colourOf(result.State), verdict(result.Status)), time.Since(started).Seconds())
 	}
 	return result.Status, nil
 }
 
-func (s *session) printProblem(unit client.Unit) {
+func (s *session) printProblem(status client.Status, unit client.Unit) {
 	if unit.State == client.Live {
 		return
 	}
 	lines := strings.Split(unit.Detail, "\n")
-	say(s.Out, "%s %s: %s", strings.ToUpper(string(unit.State)), unitName(unit.ID), plain(lines[0]))
+	say(s.Out, "%s %s: %s", s.paint(colourOf(unit.State), strings.ToUpper(string(unit.State))), unitName(unit.ID), plain(lines[0]))
 	for _, line := range lines[1:] {
 		say(s.Out, "  %s", plain(line))
 	}
-	if unit.State == client.Failed && unit.Revision != "" {
-		say(s.Out, "  running  %s", client.Short(unit.Revision))
+	if unit.State != client.Failed {
+		return
 	}
+	if i := slices.IndexFunc(status.Sources, func(from client.Source) bool { return from.Revision == unit.Wanted }); unit.Wanted != "" {
+		say(s.Out, "  commit   %s", describeRevision(append([]client.Source{{Revision: unit.Wanted}}, status.Sources...)[i+1]))
+	}
+	running := "nothing that was ever ready"
+	if unit.Release != 0 {
+		running = fmt.Sprintf("Helm revision %d", unit.Release)
+	} else if unit.Revision != "" {
+		running = client.Short(cmp.Or(unit.Commit, unit.Revision))
+	}
+	say(s.Out, "  running  %s", running)
+	say(s.Out, "  next     %s", nextStep(unit))
+}
+
+func nextStep(unit client.Unit) string {
+	name := unitName(unit.ID)
+	switch unit.Reason {
+	case meta.ArtifactFailedReason, "SourceNotReady", meta.ReconciliationSucceededReason, helmv2.InstallSucceededReason, helmv2.UpgradeSucceededReason:
+		return "mend the source or the reference to it, and run: holdfast sync " + name
+	case meta.HealthCheckFailedReason:
+		return "fix and push, or go back with: holdfast rollback " + name
+	}
+	return "fix and push; check first with: holdfast diff " + name
 }
 
 func describeEvent(event client.Event) string {

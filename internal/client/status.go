@@ -2,7 +2,6 @@ package client
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,7 +41,15 @@ type Unit struct {
 	// Revision is the source's revision that the unit is at, if that is known.
 	Revision string `json:"revision,omitempty"`
 	Detail   string `json:"detail,omitempty"`
-	Objects  int    `json:"objects"`
+	// Commit is that revision if it is a commit, and otherwise the commit whose spec the unit has acted on.
+	Commit string `json:"commit,omitempty"`
+	// Wanted is the newest such commit.
+	Wanted string `json:"wanted,omitempty"`
+	// Reason is that of the Ready condition, and Release is the Helm revision that was last deployed.
+	Reason    string      `json:"reason,omitempty"`
+	Release   int         `json:"release,omitempty"`
+	Objects   int         `json:"objects"`
+	Inventory []object.ID `json:"inventory,omitempty"`
 	// Unhealthy names the objects that have been unhealthy for a while. It has no bearing on State.
 	Unhealthy string `json:"unhealthy,omitempty"`
 }
@@ -63,19 +70,14 @@ type Status struct {
 	Sources []Source `json:"sources"`
 	// Units lists each after its parent.
 	Units []Unit `json:"units"`
+	// Commit is the one that was asked about, if any.
+	Commit string `json:"commit,omitempty"`
+	// Owners leads from a target up to Git.
+	Owners []Owner `json:"owners,omitempty"`
 }
 
-// Status reports on a target. With [ErrNoReconciler] it still returns what was last written.
-func (c *Client) Status(ctx context.Context, target string) (Status, error) {
-	w, scope, err := c.look(ctx, target)
-	if err != nil {
-		return Status{}, err
-	}
-	status := w.status(scope.units(w))
-	if _, err = c.reconciler(ctx); err == nil && len(status.Units) == 0 {
-		err = errNoUnits
-	}
-	return status, err
+func graver(a, b State) State {
+	return byGravity[max(slices.Index(byGravity, a), slices.Index(byGravity, b))]
 }
 
 func (w world) status(units []object.ID) Status {
@@ -84,9 +86,7 @@ func (w world) status(units []object.ID) Status {
 	for _, id := range units {
 		unit := w.unit(id)
 		status.Units = append(status.Units, unit)
-		if slices.Index(byGravity, unit.State) > slices.Index(byGravity, status.State) {
-			status.State = unit.State
-		}
+		status.State = graver(status.State, unit.State)
 		for _, from := range w.origins(id) {
 			if seen[from] {
 				continue
@@ -133,7 +133,32 @@ func (w world) unit(id object.ID) Unit {
 		w.doubt(&unit)
 	}
 	w.showOrigin(&unit)
+	w.showCommit(&unit)
+	unit.Reason = r.condition(meta.ReadyCondition).Reason
+	for _, revision := range r.Status.History {
+		if unit.Release == 0 && revision.Status == "deployed" {
+			unit.Release = revision.Version
+		}
+	}
 	return unit
+}
+
+// IsCommit tells the revision of a Git source from a chart's version and an artifact's digest.
+func IsCommit(revision string) bool { return strings.Contains(revision, "sha1:") }
+
+func (w world) showCommit(unit *Unit) {
+	for _, from := range w.sources(unit.ID) {
+		if revision := w.objects[from].Status.Artifact.Revision; IsCommit(revision) && (unit.Wanted == "" || slices.Contains(w.chain(unit.ID), from)) {
+			unit.Wanted = revision
+		}
+	}
+	if parent, nested := w.parents[unit.ID]; IsCommit(unit.Revision) {
+		unit.Commit = unit.Revision
+	} else if origin := w.objects[unit.ID].Status.LastAppliedOriginRevision; IsCommit(origin) {
+		unit.Commit = origin
+	} else if nested && (unit.State == Live || unit.State == Drifted) {
+		unit.Commit = w.unit(parent).Commit
+	}
 }
 
 // chainState returns the state of the farthest object in a unit's chain that is not live.
@@ -174,6 +199,8 @@ func (r *resource) state() (State, string) {
 		return Progressing, "its new spec has not been acted on yet"
 	case ready.Status == metav1.ConditionUnknown:
 		return Progressing, ready.Message
+	case strings.Contains(r.condition(journal.HeldCondition).Message, permit.ApprovedDeletions+"="+r.Annotations[permit.ApprovedDeletions]+")"):
+		return Progressing, "its deletions have just been approved"
 	case permit.Holds(ready.Reason):
 		return Held, ready.Message
 	case ready.Status == metav1.ConditionFalse && r.condition(meta.ReconcilingCondition).Reason == meta.ProgressingReason:

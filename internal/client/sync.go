@@ -25,10 +25,14 @@ type SyncOptions struct {
 	First func() error
 	// FetchFirst has the sources fetched even before that.
 	FetchFirst bool
-	// Fetched and Happened, if set, hear of progress.
+	// Fetched, Happened and Working, if set, hear of progress.
+	Working  func(Status)
 	Fetched  func(Source)
 	Happened func(Event)
 }
+
+// Unanswered is the detail of a unit that has yet to take up a request.
+const Unanswered = "it has not answered yet"
 
 // failureGrace lets units that are still at work finish, or mend the failure, before a sync gives its verdict.
 const failureGrace = 2 * time.Second
@@ -70,8 +74,13 @@ func (c *Client) Sync(ctx context.Context, target string, options SyncOptions) (
 			return Status{}, err
 		}
 		// The watch may have yet to report what that did.
-		if live, err := c.api.Get(ctx, s.scope.Target, ""); err == nil && live != nil && s.scope.Target.IsUnit() {
-			v.caches[s.scope.Target.GroupKind()].Offer(live)
+		for _, unit := range v.world().status(s.scope.units(v.world())).Units {
+			if unit.State == Live && unit.ID != s.scope.Target {
+				continue
+			}
+			if live, err := c.api.Get(ctx, unit.ID, ""); err == nil && live != nil {
+				v.caches[unit.ID.GroupKind()].Offer(live)
+			}
 		}
 	}
 	return s.run(ctx)
@@ -107,6 +116,9 @@ func (s *syncing) run(ctx context.Context) (Status, error) {
 		}
 		if done || err != nil {
 			return status, err
+		}
+		if s.options.Working != nil {
+			s.options.Working(status)
 		}
 		select {
 		case <-ctx.Done():
@@ -253,14 +265,12 @@ func (s *syncing) assess(w world, units []object.ID) (Status, bool) {
 			unit.State, unit.Detail = Held, "waiting for "+holding.String()+", which is held"
 		}
 		if !fresh && unit.State != Waiting && unit.State != Progressing {
-			unit.State, unit.Detail = Progressing, "it has not answered yet"
+			unit.State, unit.Detail = Progressing, Unanswered
 		}
 		unfinished = unfinished || unit.State == Waiting || unit.State == Progressing
 		working = working || unit.State == Progressing
 		failed = failed || unit.State == Failed
-		if slices.Index(byGravity, unit.State) > slices.Index(byGravity, status.State) {
-			status.State = unit.State
-		}
+		status.State = graver(status.State, unit.State)
 	}
 	if !failed {
 		s.failedSince = time.Time{}

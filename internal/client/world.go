@@ -32,7 +32,12 @@ var fluxKinds = []schema.GroupKind{
 type resource struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Suspend    bool                               `json:"suspend"`
+		Suspend   bool                       `json:"suspend"`
+		URL       string                     `json:"url"`
+		Path      string                     `json:"path"`
+		Reference *sourcev1.GitRepositoryRef `json:"ref"`
+		// Chart is a name in a HelmChart, and a template in a HelmRelease.
+		Chart      json.RawMessage                    `json:"chart"`
 		Type       string                             `json:"type"`
 		SourceRef  meta.NamespacedObjectKindReference `json:"sourceRef"`
 		ChartRef   meta.NamespacedObjectKindReference `json:"chartRef"`
@@ -48,12 +53,17 @@ type resource struct {
 		ObservedSourcesDigest          string             `json:"observedSourcesDigest"`
 		LastAttemptedRevision          string             `json:"lastAttemptedRevision"`
 		ObservedSourceArtifactRevision string             `json:"observedSourceArtifactRevision"`
+		ObservedPostRenderersDigest    string             `json:"observedPostRenderersDigest"`
+		ObservedCommonMetadataDigest   string             `json:"observedCommonMetadataDigest"`
 		HelmChart                      string             `json:"helmChart"`
 		StorageNamespace               string             `json:"storageNamespace"`
 		History                        []struct {
 			Name         string `json:"name"`
 			Version      int    `json:"version"`
 			ChartVersion string `json:"chartVersion"`
+			ChartName    string `json:"chartName"`
+			ConfigDigest string `json:"configDigest"`
+			Status       string `json:"status"`
 		} `json:"history"`
 		Inventory inventory `json:"inventory"`
 	} `json:"status"`
@@ -62,7 +72,8 @@ type resource struct {
 // inventory is an object with entries in a unit's status, and a list in a generator's.
 type inventory struct {
 	Entries []struct {
-		ID string `json:"id"`
+		ID      string `json:"id"`
+		Version string `json:"v"`
 	} `json:"entries"`
 	Artifacts []generatorv1.ExternalArtifactReference `json:"-"`
 }
@@ -198,7 +209,7 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 	following, fail := context.WithCancelCause(ctx)
 	context.AfterFunc(ctx, func() { fail(nil) })
 	var starting sync.Mutex
-	started := false
+	started, ended := false, map[schema.GroupKind]<-chan struct{}{}
 	for _, kind := range fluxKinds {
 		cache := watch.NewCache(watch.Query{Kind: kind, Namespace: namespace}, func() *resource { return &resource{} }, func(object.ID, *resource, *resource) {
 			select {
@@ -206,19 +217,23 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 			default:
 			}
 		})
-		v.caches[kind] = cache
-		go cache.Follow(following, c.api, func(err error) {
+		followingKind, giveUp := context.WithCancel(following)
+		v.caches[kind], ended[kind] = cache, followingKind.Done()
+		go cache.Follow(followingKind, c.api, func(err error) {
 			starting.Lock()
 			defer starting.Unlock()
-			if !started {
+			// Whoever may read units is answered without the sources that they may not.
+			if apierrors.IsForbidden(err) && namespace != "" && kind != object.Kustomization && kind != object.HelmRelease {
+				giveUp()
+			} else if !started {
 				fail(err)
 			}
 		})
 	}
-	for _, cache := range v.caches {
+	for kind, cache := range v.caches {
 		select {
 		case <-cache.Listed():
-		case <-following.Done():
+		case <-ended[kind]:
 		}
 	}
 	starting.Lock()

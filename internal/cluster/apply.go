@@ -32,6 +32,8 @@ type Options struct {
 	Replacing bool
 
 	dryRun bool
+	// trial, if set, is told what a dry run has found.
+	trial *Trial
 }
 
 // Effect is what a write did to an object.

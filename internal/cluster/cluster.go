@@ -74,6 +74,8 @@ type tracked struct {
 	// sickness runs from when it turns unhealthy, and then sets ailing.
 	sickness *time.Timer
 	ailing   bool
+	// held is set while its deletion waits for approval.
+	held bool
 	// finalizers is set while its unit waits for it to go.
 	finalizers []string
 	finding    *journal.Finding

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -14,39 +13,49 @@ import (
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
 	"holdfast/internal/plan"
+	"holdfast/internal/record"
 	"holdfast/internal/watch"
 )
 
 var claimKind = schema.GroupKind{Kind: "PersistentVolumeClaim"}
 
-// hazard says what data, or whose objects, would go with a live object. It returns "" if none would.
-func (a actor) hazard(ctx context.Context, live *object.Object) (string, error) {
+// inspection looks into one object that is to be deleted.
+type inspection struct {
+	actor
+	doomed *plan.Doomed
+}
+
+// hazard notes what data, or whose objects, would go with a live object, and which others have to go before it.
+func (a inspection) hazard(ctx context.Context, live *object.Object) error {
 	var victims []object.ID
 	var err error
 	switch id := object.IDOf(live); {
 	case id.Is(claimKind) && object.Text(live.Object, "spec", "volumeName") != "", id.Group == "" && id.Kind == "PersistentVolume":
-		return "it holds data", nil
+		a.doomed.Hazard = "it holds data"
 	case id.Is(object.Namespace):
 		victims, err = a.inNamespace(ctx, id.Name)
 	case id.Is(object.CRD):
 		kind := schema.GroupKind{Group: object.Text(live.Object, "spec", "group"), Kind: object.Text(live.Object, "spec", "names", "kind")}
-		victims, err = a.find(ctx, watch.Query{Kind: kind}, func(obj *object.Object) bool { return !a.goesAnyway(obj) })
+		victims, err = a.find(ctx, watch.Query{Kind: kind}, func(obj *object.Object) bool { return !a.goesFirst(obj) })
 	case plan.HoldsData(id) && id.Namespace != "" && !strings.HasSuffix(id.Group, ".fluxcd.io"):
 		victims, err = a.find(ctx, watch.Query{Kind: claimKind, Namespace: id.Namespace}, func(claim *object.Object) bool {
 			return slices.ContainsFunc(claim.GetOwnerReferences(), func(owner metav1.OwnerReference) bool { return owner.UID == live.GetUID() })
 		})
 		if apierrors.IsForbidden(err) {
 			// An account that may not see volumes is not stopped from deleting everything else.
-			return "", nil
+			return nil
 		}
 	}
 	if err != nil && ctx.Err() == nil {
-		return "what it would take along cannot be listed", nil
+		a.doomed.Hazard = "what it would take along cannot be listed"
+		return nil
 	}
-	if slices.SortFunc(victims, object.ID.Compare); victims == nil {
-		return "", err
+	if slices.SortFunc(victims, object.ID.Compare); victims != nil {
+		claims := slices.DeleteFunc(slices.Clone(victims), func(id object.ID) bool { return !id.Is(claimKind) })
+		shown := append(claims, slices.DeleteFunc(slices.Clone(victims), func(id object.ID) bool { return id.Is(claimKind) })...)
+		a.doomed.Victims, a.doomed.Hazard = victims, "it would take along "+object.Join(shown, ", ", min(len(claims), 100)+5)
 	}
-	return fmt.Sprintf("it would take along %s", object.Join(victims, ", ", 5)), nil
+	return err
 }
 
 func (a actor) find(ctx context.Context, query watch.Query, matches func(*object.Object) bool) (found []object.ID, err error) {
@@ -66,7 +75,7 @@ func (a actor) find(ctx context.Context, query watch.Query, matches func(*object
 var fixtures = []string{"Event", "Endpoints", "EndpointSlice", "Lease", "PodMetrics"}
 
 // inNamespace lists a namespace's volumes, and whatever else in it somebody would miss.
-func (a actor) inNamespace(ctx context.Context, namespace string) (victims []object.ID, err error) {
+func (a inspection) inNamespace(ctx context.Context, namespace string) (victims []object.ID, err error) {
 	served, err := a.api.Served()
 	if err != nil {
 		return nil, err
@@ -76,7 +85,7 @@ func (a actor) inNamespace(ctx context.Context, namespace string) (victims []obj
 			continue
 		}
 		found, err := a.find(ctx, watch.Query{Kind: kind, Namespace: namespace}, func(obj *object.Object) bool {
-			return kind == claimKind || len(obj.GetOwnerReferences()) == 0 && !isFurniture(obj) && !a.goesAnyway(obj)
+			return kind == claimKind || len(obj.GetOwnerReferences()) == 0 && !isFurniture(obj) && !a.goesFirst(obj)
 		})
 		if victims = append(victims, found...); err != nil {
 			return nil, err
@@ -90,6 +99,45 @@ func isFurniture(obj *object.Object) bool {
 	id := object.IDOf(obj)
 	return id.Kind == "ServiceAccount" && id.Name == "default" ||
 		id.Is(object.ConfigMap) && (strings.HasSuffix(id.Name, "-ca.crt") || id.Name == "istio-ca-root-cert" || obj.GetLabels()[journal.Label] != "")
+}
+
+// goesFirst reports whether an object is going by itself. If a unit has yet to decide on it, that is awaited.
+func (a inspection) goesFirst(obj *object.Object) bool {
+	id := object.IDOf(obj)
+	if !a.goesAnyway(obj) || a.isHeld(id) || slices.ContainsFunc(a.records.Above(id), a.isHeld) {
+		return false
+	}
+	if len(a.records.Holders(id)) > 0 {
+		a.doomed.Awaits = append(a.doomed.Awaits, id)
+	}
+	return true
+}
+
+// Hold notes which of a unit's dropped objects wait for approval, and reports whether that is news.
+func (c *Cluster) Hold(unit object.ID, held []plan.Hold) (news bool) {
+	now := object.Set{}
+	for _, hold := range held {
+		now[hold.ID] = true
+	}
+	for _, id := range c.records.IDs(unit, record.Dropped) {
+		t := c.track(id)
+		c.mu.Lock()
+		changed := t.held != now[id]
+		t.held = now[id]
+		c.mu.Unlock()
+		if changed {
+			news = true
+			c.observer.Changed(id)
+		}
+	}
+	return news
+}
+
+func (c *Cluster) isHeld(id object.ID) bool {
+	_, _, owned := c.records.Owner(id)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !owned && c.objects[id] != nil && c.objects[id].held
 }
 
 // goesAnyway reports whether an object is of a unit that has dropped it, or that is on its way out.

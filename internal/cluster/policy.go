@@ -29,6 +29,8 @@ type Settings struct {
 	Hands drift.Hands `json:"hands,omitempty"`
 	// HelmDrift is the mode of a release that sets none.
 	HelmDrift drift.Mode `json:"helmDrift,omitempty"`
+	// MassDeletion is as in [plan.Census].
+	MassDeletion int `json:"massDeletion,omitempty"`
 	// Unguarded holds no deletion for approval, as Flux holds none.
 	Unguarded bool `json:"unguarded,omitempty"`
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,7 +94,10 @@ func (a actor) assess(ctx context.Context, id object.ID) (*plan.Doomed, error) {
 		Allowed: entry.Approved || a.policy.Unguarded || object.AllowDeletion.On(manifest, live),
 	}
 	if !doomed.Allowed && !doomed.Terminating {
-		doomed.Hazard, err = a.hazard(ctx, live)
+		err = inspection{a, doomed}.hazard(ctx, live)
+	}
+	if header, _ := a.records.Header(a.unit); entry.Adopted && header.Rollback != nil && header.Rollback.Rejected != "" {
+		doomed.Hazard = cmp.Or(doomed.Hazard, "it is older than the change that is rolled back")
 	}
 	return doomed, err
 }

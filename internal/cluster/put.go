@@ -104,6 +104,9 @@ func (p *putting) try(ctx context.Context) (Effect, error) {
 		r.Write, r.live, effect = drift.Write{Body: manifest.DeepCopy()}, nil, Recreated
 		answer, err = p.recreate(ctx, r)
 	}
+	if trial := p.options.trial; trial != nil {
+		trial.Live, trial.Answer, trial.Recreated = p.live, answer, effect == Recreated
+	}
 	if err != nil || p.options.dryRun {
 		return Untouched, Brief(err)
 	}
@@ -120,6 +123,9 @@ func (p *putting) try(ctx context.Context) (Effect, error) {
 
 // skip records the manifest of an object that may not be written now.
 func (p *putting) skip(rules drift.Rules) error {
+	if trial := p.options.trial; trial != nil {
+		trial.Skipped = true
+	}
 	if p.options.dryRun {
 		return nil
 	}
@@ -138,6 +144,7 @@ func (p *putting) store(live *object.Object, baseline drift.Baseline, deferred b
 		return entry, err
 	}
 	entry.Permanent, entry.Deferred = p.entry.Permanent, deferred
+	entry.Adopted = p.entry.Adopted || p.entry.Manifest == nil && p.live != nil
 	entry.Finished = p.entry.Finished && entry.UID == p.entry.UID
 	p.keep(entry)
 	return entry, nil

@@ -21,6 +21,12 @@ func (p *pass) barrier(changeSeen time.Time) (result outcome, closed, stuck bool
 	defer b.mu.Unlock()
 	barrier := order.Check(b, p.id)
 	if barrier.Cycle != nil {
+		p.provisional = true
+		for _, member := range barrier.Cycle {
+			if member != p.id {
+				b.subscribe(p, member, follows)
+			}
+		}
 		defer p.notice("not waiting, since these wait for each other: " + order.Describe(barrier.Cycle))
 	}
 	// The checks are asked for first, so that they run while the parent works.

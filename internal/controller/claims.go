@@ -95,7 +95,7 @@ func (p *pass) neighbours(since time.Time) (awaited, doubt string) {
 		if n := b.nodes[id]; !n.isSettled() || n.claims.epoch != n.epoch {
 			return fmt.Sprintf("waiting for %s to say what it declares", id), ""
 		} else if doubt == "" {
-			doubt = fmt.Sprintf("%s has changed too and has not been rendered, so it may have taken them over", id)
+			doubt = fmt.Sprintf("%s has changed too and is broken or paused, so it may have taken them over", id)
 		}
 	}
 	return "", doubt
@@ -103,7 +103,7 @@ func (p *pass) neighbours(since time.Time) (awaited, doubt string) {
 
 func (b *board) mayDeclareMore(n *node, since time.Time) bool {
 	switch {
-	case n.Suspended || n.verdict == absent && n.isSettled():
+	case n.verdict == absent && n.isSettled():
 		return false
 	case n.claims.epoch != n.epoch:
 		return true
@@ -112,7 +112,7 @@ func (b *board) mayDeclareMore(n *node, since time.Time) bool {
 	}
 	for id := range n.Pending {
 		// What it has yet to write can make or change another unit.
-		if n.claims.wants[id] && (id.IsUnit() || b.isInput(id)) {
+		if n.claims.wants[id] && !n.Suspended && (id.IsUnit() || b.isInput(id)) {
 			return true
 		}
 	}

@@ -29,10 +29,8 @@ func helmReleaseKind() *kind[*helmv2.HelmRelease] {
 		policy:    cluster.Settings.ReleasePolicy,
 		dependsOn: func(r *helmv2.HelmRelease) []meta.DependencyReference { return r.Spec.DependsOn },
 		reconcile: reconcileHelmRelease,
-		idle: func(p *pass, _ *helmv2.HelmRelease) {
-			p.editRelease(func(known *record.Release) { known.Suspended = true })
-		},
-		teardown: tearDownHelmRelease,
+		idle:      idleHelmRelease,
+		teardown:  tearDownHelmRelease,
 	}
 }
 
@@ -119,6 +117,7 @@ func (g *releasing) readInputs() {
 		g.memory.inputs, g.memory.seenAt = g.inputs.Inputs, time.Now()
 	}
 	g.expect(identityOf(g.inputs.Inputs))
+	g.node.memory.glance.identity = identityOf(g.inputs.Content, g.r.Spec.Values)
 	job := g.job
 	job.Want.Inputs, job.Want.ByContent, job.Chart, job.Values = &g.inputs.Inputs, g.inputs.byContent, g.inputs.chart, g.inputs.values
 }

@@ -37,6 +37,7 @@ func kustomizationKind() *kind[*kustomizev1.Kustomization] {
 		policy:    cluster.Settings.KustomizationPolicy,
 		dependsOn: func(k *kustomizev1.Kustomization) []meta.DependencyReference { return k.Spec.DependsOn },
 		reconcile: reconcileKustomization,
+		idle:      idleKustomization,
 		teardown:  tearDownKustomization,
 	}
 }
@@ -143,7 +144,7 @@ func (z kustomizing) sync(snapshot *source.Snapshot, rolledBack bool) outcome {
 
 // announce publishes the render, for the units that it declares and for those that may be losing objects to it.
 func (z kustomizing) announce(work plan.Plan, err error, rolledBack bool) {
-	if z.expect(z.memory.identity()); err == nil {
+	if z.expect(z.memory.identity() + z.node.memory.glance.identity); err == nil {
 		z.declare(work)
 	}
 	z.publish(func(state *published) {
@@ -167,7 +168,7 @@ func (z kustomizing) gate(snapshot *source.Snapshot, work plan.Plan, err error, 
 	if err != nil {
 		return z.buildFailed(err), true
 	}
-	if current || rolledBack {
+	if current || rolledBack && wasHealthy(z.k.Status.History, snapshot.Revision) {
 		return outcome{}, false
 	}
 	if len(work.Touched()) > 0 {

@@ -68,8 +68,10 @@ func (z kustomizing) render(snapshot *source.Snapshot) error {
 	m := z.memory
 	spec, err := render.ReadSpec(z.k, z.input, &z.secrets)
 	if err != nil {
+		z.glanceAt(snapshot)
 		return err
 	}
+	z.node.memory.glance = glance{}
 	spec.NoRemotes = z.options.NoRemoteBases
 	identity := identityOf(spec)
 	due := m.reads.Fetches() && time.Since(m.checkedAt) >= z.k.Spec.Interval.Duration || m.runaway != nil && time.Since(m.checkedAt) >= longestRetry

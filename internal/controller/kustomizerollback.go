@@ -77,6 +77,12 @@ func (p *pass) fetchEarlier(from object.ID, revision string) (*source.Snapshot, 
 	return snapshot, err
 }
 
+// wasHealthy reports whether a revision has run before, so that going back to it needs no permit.
+func wasHealthy(history meta.History, revision string) bool {
+	_, err := earlierRevision(history, "", "", fmt.Sprintf("%.39s", source.Hash(revision)))
+	return err == nil
+}
+
 // earlierRevision picks from the healthy revisions, which history lists newest first and once for each content.
 func earlierRevision(history meta.History, applied, attempted, wish string) (string, error) {
 	var revisions []string

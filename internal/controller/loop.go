@@ -151,7 +151,7 @@ func (p *pass) settle(result outcome, suspended bool) {
 }
 
 func (k *kind[T]) finishStatus(p *pass, obj T, status *statusWriter[T], result outcome, pause *object.Pause) {
-	before := readyOf(obj)
+	before, wasPruning := readyOf(obj), conditionOf(status.current(), journal.PruningCondition).Status != ""
 	if !result.silent {
 		applyOutcome(obj, k.common(obj), result)
 	}
@@ -170,6 +170,10 @@ func (k *kind[T]) finishStatus(p *pass, obj T, status *statusWriter[T], result o
 		// Whoever asked reads the journal as soon as the answer is there.
 		p.journals.Flush(p.ctx, p.id)
 		*handled = p.node.memory.handled
+	}
+	if wasPruning {
+		// Likewise whoever has waited for that.
+		p.journals.Flush(p.ctx, p.id)
 	}
 	if err := status.finish(obj); err != nil && p.ctx.Err() == nil {
 		slog.Warn("cannot write the status", "object", p.id.String(), "error", err)

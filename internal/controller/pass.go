@@ -65,7 +65,8 @@ func stall(reason string, err error) outcome {
 
 // memory is what one pass leaves for the next over the same object.
 type memory struct {
-	uid types.UID
+	glance glance
+	uid    types.UID
 	// handled is the last reconcile request that was carried out.
 	handled      string
 	failures     int
@@ -82,6 +83,8 @@ type memory struct {
 
 // pass is one run of the loop over one Flux object.
 type pass struct {
+	// provisional is set if it went ahead of an input to break a circle, and so does not answer a request yet.
+	provisional bool
 	*reconciler
 	ctx   context.Context
 	id    object.ID

@@ -22,8 +22,6 @@ import (
 type Options struct {
 	cluster.Settings
 	Limits isolate.Limits
-	// MassDeletion is as in [plan.Census].
-	MassDeletion int
 	// NoRemoteBases refuses URLs in kustomization files.
 	NoRemoteBases bool
 	// Namespace holds the lease and the applied records.

@@ -68,6 +68,12 @@ func (w *statusWriter[T]) progressed() bool {
 	return w.shown
 }
 
+func (w *statusWriter[T]) current() T {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.stored
+}
+
 func (w *statusWriter[T]) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -80,22 +80,35 @@ func (p *pass) sweepOnce(unit unitObject, how release.Removal) (result swept, er
 	free, held := plan.Holds(doomed, census)
 	if held != nil && unit.GetAnnotations()[permit.ApprovedDeletions] == plan.Token(held) {
 		p.approve(held)
-		free, held = doomed, nil
+		for _, hold := range held {
+			hold.Allowed = true
+			free = append(free, hold.Doomed)
+		}
+		held = nil
 	}
 	if held != nil {
 		result.held = p.mask(fmt.Sprintf("these deletions wait for holdfast approve (%s=%s):\n%s", permit.ApprovedDeletions, plan.Token(held), plan.Describe(held)))
 	}
+	news := p.cluster.Hold(p.id, held)
+	free, later, awaited := plan.Due(free)
+	p.subscribe(follows, awaited...)
 	result.changes, err = p.cluster.Prune(p.ctx, p.id, free, cmp.Or(how.Propagation, metav1.DeletePropagationBackground), how.Hasty)
 	for _, item := range free {
 		if _, left := p.records.Entry(p.id, item.ID); left && err == nil && len(p.records.Declarers(item.ID)) == 0 {
 			result.next = append(result.next, item.ID)
 		}
 	}
-	if result.waiting = p.blocked(); result.waiting == "" && result.next != nil {
-		// What blocked the next stage has gone already.
+	moved := result.next != nil || later != nil && err == nil && (news || len(result.changes) > 0)
+	if result.waiting = p.blocked(); result.waiting == "" && moved {
+		// What blocked the next stage has gone already, or is held.
 		more, moreErr := p.sweepOnce(unit, how)
 		more.changes = append(result.changes, more.changes...)
 		return more, moreErr
+	}
+	if result.next = append(result.next, later...); later != nil && result.waiting == "" {
+		result.waiting = fmt.Sprintf("will prune %s after %s", object.Join(later, ", ", 3), object.Join(awaited, ", ", 3))
+		// No event tells of a hold further up.
+		p.soon(5 * time.Second)
 	}
 	return result, errors.Join(unassessed, err)
 }

@@ -91,8 +91,11 @@ func (p *pass) awaitDependents() (outcome, bool) {
 	dependents := object.Set{}
 	for id, needs := range edges {
 		inCircle := func() bool { return order.Search(p.id, id, func(id object.ID) []object.ID { return edges[id] }) != nil }
-		// A unit that declares this one waits for it instead.
-		if slices.Contains(needs, p.id) && p.board.leaving(id) && !slices.Contains(p.records.Holders(p.id), id) && !inCircle() {
+		// A unit above this one waits for it instead, and one below is for it to delete.
+		nested := func() bool {
+			return slices.Contains(p.records.Above(p.id), id) || slices.Contains(p.records.Above(id), p.id)
+		}
+		if slices.Contains(needs, p.id) && p.board.leaving(id) && !nested() && !inCircle() {
 			dependents[id] = true
 			p.board.subscribe(p, id, follows)
 		}

@@ -19,9 +19,14 @@ type Doomed struct {
 	Terminating bool
 	// Hazard says what deleting it would take along, or is "".
 	Hazard string
+	// Victims are the objects that it would take along. Awaits are those in it that their own units have to delete first.
+	Victims, Awaits []object.ID
 	// Allowed is set if a person has agreed to its deletion, now or ahead of time.
 	Allowed bool
 }
+
+// DefaultMass is the usual [Census.Mass].
+const DefaultMass = 20
 
 // Census is what is known about a unit that is about to delete.
 type Census struct {
@@ -65,13 +70,25 @@ func Holds(doomed []Doomed, census Census) (free []Doomed, held []Hold) {
 	return free, held
 }
 
+// Due splits off the objects that wait for others, and returns those others too.
+func Due(free []Doomed) (now []Doomed, later, awaited []object.ID) {
+	for _, item := range free {
+		if item.Awaits == nil || item.Allowed {
+			now = append(now, item)
+		} else {
+			later, awaited = append(later, item.ID), append(awaited, item.Awaits...)
+		}
+	}
+	return now, later, awaited
+}
+
 func (d Doomed) settled() bool { return d.Allowed || d.Terminating }
 
-// Token names exactly these objects, so that an approval covers no others.
+// Token names exactly these objects and their victims, so that an approval covers no others.
 func Token(held []Hold) string {
 	var lines []string
 	for _, hold := range held {
-		lines = append(lines, hold.ID.Inventory()+" "+hold.UID)
+		lines = append(lines, fmt.Sprint(hold.ID.Inventory(), " ", hold.UID, hold.Victims))
 	}
 	slices.Sort(lines)
 	return object.Token(strings.Join(lines, "\n"))

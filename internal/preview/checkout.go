@@ -72,6 +72,17 @@ func (c Checkout) Resolve(name string) (string, error) {
 	return "", fmt.Errorf("the checkout at %s has no commit %s; fetch it, or correct the name", c.Root, name)
 }
 
+// Has reports whether the checkout knows a commit.
+func (c Checkout) Has(hash string) bool {
+	_, err := c.Resolve(hash)
+	return c.isGit && err == nil
+}
+
+// Contains reports whether one commit is known to be another, or to come after it.
+func (c Checkout) Contains(later, commit string) bool {
+	return strings.HasPrefix(later, commit) || c.isGit && c.git("merge-base", "--is-ancestor", "--end-of-options", commit, later).Run() == nil
+}
+
 // At returns the checkout as it was at a commit.
 func (c Checkout) At(name string) (_ Checkout, err error) {
 	c.commit, err = c.Resolve(name)

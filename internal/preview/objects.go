@@ -22,13 +22,9 @@ func typed[T any](manifest object.Manifest) (*T, error) {
 
 // declare notes an object that other units may read.
 func (w *Walk) declare(manifest object.Manifest, by *Unit) {
-	id := manifest.ID()
-	if id.Namespace == "" && by.ID().Is(object.HelmRelease) {
-		id.Namespace = cmp.Or(object.Text(by.Object.Object, "spec", "targetNamespace"), by.GetNamespace())
-	}
 	if !Encrypted(manifest) {
 		w.Secrets.AddObject(manifest.Object)
-		w.declared[id] = manifest
+		w.declared[keyOf(by, manifest)] = manifest
 	}
 }
 

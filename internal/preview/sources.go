@@ -110,11 +110,11 @@ func (w *Walk) git(id object.ID) (*source.Snapshot, error) {
 
 // isCheckout reports whether a push of the checkout, or its merge, would move the source.
 func (w *Walk) isCheckout(g *sourcev1.GitRepository) bool {
-	repository, branch := source.Git{URL: g.Spec.URL}.Repository(), BranchOf(g)
+	repository, branch := source.Git{URL: g.Spec.URL}.Repository(), BranchOf(g.Spec.Reference)
 	lines := map[string]bool{}
 	for id := range w.own {
 		if own, err := load[sourcev1.GitRepository](w, id); err == nil && (source.Git{URL: own.Spec.URL}).Repository() == repository {
-			lines[BranchOf(own)] = true
+			lines[BranchOf(own.Spec.Reference)] = true
 		}
 	}
 	if len(lines) > 0 {
@@ -129,8 +129,8 @@ func (c Checkout) Feeds(branch string) bool {
 }
 
 // BranchOf returns the branch that a source follows, or "" if it is pinned to something else.
-func BranchOf(g *sourcev1.GitRepository) string {
-	ref := cmp.Or(g.Spec.Reference, &sourcev1.GitRepositoryRef{})
+func BranchOf(ref *sourcev1.GitRepositoryRef) string {
+	ref = cmp.Or(ref, &sourcev1.GitRepositoryRef{})
 	if branch, isBranch := strings.CutPrefix(ref.Name, "refs/heads/"); isBranch && ref.Commit == "" {
 		return branch
 	} else if ref.Commit+ref.Name+ref.Tag+ref.SemVer != "" {

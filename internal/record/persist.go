@@ -29,7 +29,8 @@ func Load(ctx context.Context, secrets typed.SecretInterface) (*Store, error) {
 	for i := range list.Items {
 		all[list.Items[i].Name] = &list.Items[i]
 	}
-	store := &Store{secrets: secrets, records: map[object.ID]*record{}, holders: map[object.ID][]object.ID{}}
+	store := Empty()
+	store.secrets = secrets
 	for _, head := range list.Items {
 		if head.Labels[Label] != "head" {
 			continue

@@ -38,6 +38,8 @@ type Entry struct {
 	Dropped bool `json:"dropped,omitempty"`
 	// Approved is set once a person has agreed to the deletion of a dropped object.
 	Approved bool `json:"approved,omitempty"`
+	// Adopted is set if the object existed before the unit first wrote it.
+	Adopted bool `json:"adopted,omitempty"`
 	// Finished is set for a Job or a Pod that ran to its end, and must not run again.
 	Finished bool `json:"finished,omitempty"`
 	// Permanent is set for what a chart's crds/ folder holds, which is never deleted.

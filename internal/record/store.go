@@ -22,6 +22,11 @@ type Store struct {
 	strays []string
 }
 
+// Empty returns a store with no records, which cannot be saved.
+func Empty() *Store {
+	return &Store{records: map[object.ID]*record{}, holders: map[object.ID][]object.ID{}}
+}
+
 type record struct {
 	header  Header
 	entries map[object.ID]Entry
@@ -103,6 +108,15 @@ func (s *Store) Leaving(id object.ID) bool {
 		seen[id], id = true, owner
 	}
 	return false
+}
+
+// Above lists the units that have an entry for an object, those that have one for them, and so on upwards.
+func (s *Store) Above(id object.ID) []object.ID {
+	above := s.Holders(id)
+	for i := 0; i < len(above); i++ {
+		above = append(above, slices.DeleteFunc(s.Holders(above[i]), func(unit object.ID) bool { return slices.Contains(above, unit) })...)
+	}
+	return above
 }
 
 // Entry returns what one unit knows of an object.

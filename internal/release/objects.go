@@ -39,8 +39,7 @@ func objectsOf(api *watch.API, stored *helm.Release, old bool) (render.Result, e
 		if manifest.GetName() == "" {
 			return result, fmt.Errorf("%s: the %s has no metadata.name; only a hook may use generateName", manifest.Origin, manifest.GetKind())
 		}
-		object.AddMetadata(manifest.Object, map[string]string{"app.kubernetes.io/managed-by": "Helm"},
-			map[string]string{nameAnnotation: stored.Name, namespaceAnnotation: stored.Namespace})
+		Mark(manifest.Object, stored.Name, stored.Namespace)
 		if old {
 			kind := manifest.GroupVersionKind()
 			served, err := api.Kind(kind.GroupKind(), kind.Version)
@@ -54,6 +53,11 @@ func objectsOf(api *watch.API, stored *helm.Release, old bool) (render.Result, e
 	}
 	result.Manifests = kept
 	return result, cluster.Resolve(api, kept, stored.Namespace)
+}
+
+// Mark adds what Helm knows the objects of a release by.
+func Mark(obj *object.Object, name, namespace string) {
+	object.AddMetadata(obj, map[string]string{"app.kubernetes.io/managed-by": "Helm"}, map[string]string{nameAnnotation: name, namespaceAnnotation: namespace})
 }
 
 // definedIn reports whether the revision itself may hold the CRDs of a group.
