@@ -20,7 +20,7 @@ SANDBOX_MODULE := sandbox/go.mod sandbox/go.sum
 CLUSTER := bin/controlplane bin/kubectl bin/helm bin/sandbox
 COMPILE := sandbox/compile.sh
 
-.PHONY: build sandbox test lint demo generate clean help FORCE
+.PHONY: build sandbox test lint bench demo generate clean help FORCE
 # Each build uses every core, and compiles packages that the next one needs.
 .NOTPARALLEL:
 
@@ -38,6 +38,9 @@ lint: $(LINT) ## Run go vet and golangci-lint on both modules
 	cd sandbox && go vet ./...
 	"$(abspath $(LINT))" run
 	cd sandbox && "$(abspath $(LINT))" run
+
+bench: $(CLUSTER) build ## Measure Holdfast; ARGS='-flux DIR' measures Flux beside it (Linux only)
+	cd bench && go run ./fleet $(ARGS)
 
 demo: $(CLUSTER) build ## Start a local cluster, break it, and watch Holdfast repair it
 	@exec bin/sandbox demo --repository examples

@@ -23,14 +23,15 @@ func binary(name string) (string, error) {
 	return path, nil
 }
 
-// A process is a child that does not outlive the tests, even if they panic.
-type process struct {
+// A Process is a child that does not outlive the tests, even if they panic.
+type Process struct {
 	cmd  *exec.Cmd
 	done chan struct{}
 	err  error // how it ended, once done is closed
 }
 
-func startProcess(cmd *exec.Cmd) (*process, error) {
+// StartProcess starts a command.
+func StartProcess(cmd *exec.Cmd) (*Process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -44,7 +45,7 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 	if err != nil {
 		return nil, errors.Join(err, cmd.Process.Kill(), cmd.Wait())
 	}
-	p := &process{cmd: cmd, done: make(chan struct{})}
+	p := &Process{cmd: cmd, done: make(chan struct{})}
 	go func() {
 		p.err = cmd.Wait()
 		fmt.Fprintln(pipe)
@@ -54,7 +55,10 @@ func startProcess(cmd *exec.Cmd) (*process, error) {
 	return p, nil
 }
 
-func (p *process) ended() bool {
+// PID returns the process's ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+func (p *Process) ended() bool {
 	select {
 	case <-p.done:
 		return true
@@ -63,9 +67,9 @@ func (p *process) ended() bool {
 	}
 }
 
-// end sends a signal and returns how the process ended. One that ignores the
+// End sends a signal and returns how the process ended. One that ignores the
 // signal is killed.
-func (p *process) end(signal syscall.Signal) error {
+func (p *Process) End(signal syscall.Signal) error {
 	_ = p.cmd.Process.Signal(signal) // This fails only if it has ended already.
 	select {
 	case <-p.done:

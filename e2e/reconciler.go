@@ -27,7 +27,7 @@ type Reconciler struct {
 	dir        string
 	flags      []string
 	env        []string // added to the environment of the tests
-	running    *process
+	running    *Process
 	killed     bool
 }
 
@@ -79,7 +79,7 @@ func (r *Reconciler) Start(flags ...string) error {
 
 	cmd := exec.Command(program, append([]string{"run", "--kubeconfig", r.kubeconfig, "--cache-dir", cache, "--listen", r.Addr}, flags...)...)
 	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(os.Environ(), r.env...)
-	if r.running, err = startProcess(cmd); err != nil {
+	if r.running, err = StartProcess(cmd); err != nil {
 		return err
 	}
 	r.flags = flags
@@ -103,7 +103,7 @@ func (r *Reconciler) Stop() error {
 	if err != nil {
 		return err
 	}
-	if err := p.end(syscall.SIGTERM); err != nil {
+	if err := p.End(syscall.SIGTERM); err != nil {
 		return fmt.Errorf("the reconciler did not stop cleanly: %w; its log:\n%s", err, r.Log(""))
 	}
 	return nil
@@ -113,7 +113,7 @@ func (r *Reconciler) Stop() error {
 func (r *Reconciler) Kill() error {
 	p, err := r.take()
 	if err == nil {
-		_ = p.end(syscall.SIGKILL) // It can only end badly.
+		_ = p.End(syscall.SIGKILL) // It can only end badly.
 		r.killed = true
 	}
 	return err
@@ -129,7 +129,7 @@ func (r *Reconciler) Restart() error {
 	return r.Start(r.flags...)
 }
 
-func (r *Reconciler) take() (*process, error) {
+func (r *Reconciler) take() (*Process, error) {
 	p := r.running
 	if p == nil {
 		return nil, errors.New("the reconciler is not running")

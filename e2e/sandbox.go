@@ -34,6 +34,10 @@ type Sandbox struct {
 	Client  kubernetes.Interface `json:"-"`
 	Dynamic dynamic.Interface    `json:"-"`
 
+	// Process is nil if someone else started the sandbox.
+	Process *Process `json:"-"`
+
+	dir    string
 	mapper meta.RESTMapper
 }
 
@@ -54,22 +58,43 @@ func Shared(t testing.TB) *Sandbox {
 }
 
 func openSandbox() (*Sandbox, error) {
+	dir := os.Getenv("HOLDFAST_SANDBOX")
+	if dir == "" {
+		s, err := StartSandbox()
+		if err == nil {
+			closeShared = s.Close
+		}
+		return s, err
+	}
+	ready, err := os.ReadFile(filepath.Join(dir, "sandbox.json"))
+	if err != nil {
+		return nil, fmt.Errorf("no sandbox runs in HOLDFAST_SANDBOX: %w; run bin/sandbox up --dir %s", err, dir)
+	}
 	s := &Sandbox{}
-	if dir := os.Getenv("HOLDFAST_SANDBOX"); dir != "" {
-		ready, err := os.ReadFile(filepath.Join(dir, "sandbox.json"))
-		if err != nil {
-			return nil, fmt.Errorf("no sandbox runs in HOLDFAST_SANDBOX: %w; run bin/sandbox up --dir %s", err, dir)
-		}
-		if err := json.Unmarshal(ready, s); err != nil {
-			return nil, fmt.Errorf("read the sandbox's addresses: %w", err)
-		}
-	} else if err := s.start(); err != nil {
+	if err := json.Unmarshal(ready, s); err != nil {
+		return nil, fmt.Errorf("read the sandbox's addresses: %w", err)
+	}
+	return s, s.connect()
+}
+
+// StartSandbox starts a sandbox of the caller's own, with flags for sandbox up.
+func StartSandbox(flags ...string) (*Sandbox, error) {
+	s := &Sandbox{}
+	if err := s.start(flags); err != nil {
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
 	return s, s.connect()
 }
 
-func (s *Sandbox) start() error {
+// Close stops a sandbox that [StartSandbox] returned.
+func (s *Sandbox) Close() error {
+	if err := s.Process.End(syscall.SIGTERM); err != nil {
+		return fmt.Errorf("the sandbox failed; its logs are in %s: %w", s.dir, err)
+	}
+	return os.RemoveAll(s.dir)
+}
+
+func (s *Sandbox) start(flags []string) error {
 	program, err := binary("sandbox")
 	if err != nil {
 		return err
@@ -84,22 +109,17 @@ func (s *Sandbox) start() error {
 	}
 	defer ready.Close()
 
-	cmd := exec.Command(program, "up", "--dir", dir)
+	cmd := exec.Command(program, append([]string{"up", "--dir", dir}, flags...)...)
 	cmd.Stdout, cmd.Stderr = stdout, os.Stderr
-	p, err := startProcess(cmd)
+	p, err := StartProcess(cmd)
 	stdout.Close()
 	if err != nil {
 		return err
 	}
 	if err := json.NewDecoder(ready).Decode(s); err != nil {
-		return fmt.Errorf("it never got ready; its logs are in %s: %w", dir, errors.Join(err, p.end(syscall.SIGTERM)))
+		return fmt.Errorf("it never got ready; its logs are in %s: %w", dir, errors.Join(err, p.End(syscall.SIGTERM)))
 	}
-	closeShared = func() error {
-		if err := p.end(syscall.SIGTERM); err != nil {
-			return fmt.Errorf("the sandbox failed; its logs are in %s: %w", dir, err)
-		}
-		return os.RemoveAll(dir)
-	}
+	s.Process, s.dir = p, dir
 	return nil
 }
 

@@ -56,6 +56,7 @@ It installs the CRDs that are missing, and serves all namespaces.`,
 	flags.StringVarP(&options.Namespace, "namespace", "n", defaultNamespace, "where to keep the lease and the applied records")
 	flags.StringVar(&options.CacheDir, "cache-dir", defaultCacheDir(), "a folder for fetched files, which may be deleted at any time")
 	flags.StringVar(&options.Listen, "listen", defaultListen(), "the `address` for /healthz, /readyz and /metrics")
+	flags.BoolVar(&options.Profile, "profile", false, "also serve Go's profiles there, at /debug/pprof/")
 	flags.StringVar(&options.ArtifactListen, "artifact-listen", defaultArtifactListen(), "the `address` at which to serve artifacts, to anyone who can reach it; empty for none")
 	flags.StringVar(&options.ArtifactAddress, "artifact-address", "", "the `host` in the URLs of artifacts (default: the Service source-controller inside a cluster, else the listener's)")
 	flags.StringVar(&options.Root.URL, "url", "", "create the root source and Kustomization for this Git repository")

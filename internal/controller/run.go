@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/http/pprof"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,8 @@ type Options struct {
 	CacheDir  string
 	// Listen is the address for health and metrics.
 	Listen string
+	// Profile also serves Go's profiles there.
+	Profile bool
 	// ArtifactListen is the address for artifacts, or "" for none. ArtifactAddress, if set, is the host in their URLs.
 	ArtifactListen, ArtifactAddress string
 	// Root, if it has a URL, is made the root source and Kustomization.
@@ -42,7 +45,7 @@ const farewell = 5 * time.Second
 func Run(ctx context.Context, api *watch.API, options Options) error {
 	metrics := newMetrics()
 	var ready atomic.Bool
-	stop, err := serve(options.Listen, metrics, &ready)
+	stop, err := serve(options, metrics, &ready)
 	if err != nil {
 		return err
 	}
@@ -108,13 +111,17 @@ func (r *reconciler) stop(ctx context.Context) {
 	r.journals.FlushAll(ctx)
 }
 
-func serve(address string, metrics *metrics, ready *atomic.Bool) (stop func(), err error) {
-	listener, err := net.Listen("tcp", address)
+func serve(options Options, metrics *metrics, ready *atomic.Bool) (stop func(), err error) {
+	listener, err := net.Listen("tcp", options.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(metrics.registry, promhttp.HandlerOpts{}))
+	if options.Profile {
+		routes.HandleFunc("GET /debug/pprof/", pprof.Index)
+		routes.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	}
 	routes.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	routes.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if !ready.Load() {
