@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"io/fs"
 	"maps"
 	"os"
 	"reflect"
@@ -65,11 +64,9 @@ func TestCompatibilityListsEveryField(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var controller strings.Builder
-	names, _ := fs.Glob(os.DirFS("../internal/controller"), "*.go")
-	for _, name := range names {
-		text, _ := os.ReadFile("../internal/controller/" + name)
-		controller.Write(text)
+	refusals, err := os.ReadFile("../internal/refusal/refusal.go")
+	if err != nil {
+		t.Fatal(err)
 	}
 	for _, spec := range specs {
 		kind, fields := strings.TrimSuffix(spec.Name(), "Spec"), map[string]string{}
@@ -80,7 +77,7 @@ func TestCompatibilityListsEveryField(t *testing.T) {
 		for path, verdict := range verdicts {
 			if fields[path] == "" {
 				t.Errorf("%s has no field %s", kind, path)
-			} else if verdict == "Refused" && !strings.Contains(controller.String(), `"spec.`+path+`"`) {
+			} else if verdict == "Refused" && !strings.Contains(string(refusals), `"spec.`+path+`"`) {
 				t.Errorf("%s: nothing refuses %s", kind, path)
 			}
 			delete(fields, path)

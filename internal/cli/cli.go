@@ -114,7 +114,7 @@ Exit codes: 0 done or equal, 1 failed or different, 2 could not answer, 3 not fi
 	})
 	root.PersistentFlags().StringVar(&s.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, ~/.kube/config, or the pod's account)")
 	root.PersistentFlags().StringVar(&s.context, "context", "", "the kubeconfig context")
-	root.AddCommand(runCommand(s), statusCommand(s), syncCommand(s), diffCommand(s), buildCommand(s), driftCommand(s), logCommand(s), pauseCommand(s), resumeCommand(s), rollbackCommand(s), approveCommand(s),
+	root.AddCommand(runCommand(s), statusCommand(s), syncCommand(s), diffCommand(s), buildCommand(s), driftCommand(s), logCommand(s), pauseCommand(s), resumeCommand(s), rollbackCommand(s), approveCommand(s), checkCommand(s),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: func(*cobra.Command, []string) { say(s.Out, "holdfast %s", version()) }})
 	return root
 }

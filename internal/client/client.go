@@ -45,27 +45,37 @@ func New(api *watch.API, options Options) *Client { return &Client{api: api, Opt
 
 // reconciler returns the running reconciler's settings. Whoever may not see its lease gets the benefit of the doubt.
 func (c *Client) reconciler(ctx context.Context) (settings cluster.Settings, err error) {
-	id := object.ID{Group: coordinationv1.GroupName, Kind: "Lease", Namespace: c.System, Name: cluster.LeaseName}
-	live, err := c.api.Get(ctx, id, "v1")
+	lease, err := c.lease(ctx, cluster.LeaseName)
 	switch {
 	case apierrors.IsForbidden(err):
 		return settings, nil
 	case err != nil:
 		return settings, err
-	case live == nil:
-		return settings, ErrNoReconciler
-	}
-	var lease coordinationv1.Lease
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &lease); err != nil {
-		return settings, err
 	}
 	_ = json.Unmarshal([]byte(lease.Annotations[cluster.SettingsAnnotation]), &settings) // without them, the defaults
-	// Twice the lease's own time allows for this machine's clock.
-	spec := lease.Spec
-	if spec.HolderIdentity == nil || *spec.HolderIdentity == "" || spec.RenewTime == nil || time.Since(spec.RenewTime.Time) > 30*time.Second {
+	if holderOf(lease) == "" {
 		return settings, ErrNoReconciler
 	}
 	return settings, nil
+}
+
+// lease reads a lease of the reconciler's namespace. A missing one is empty.
+func (c *Client) lease(ctx context.Context, name string) (lease coordinationv1.Lease, err error) {
+	live, err := c.api.Get(ctx, object.ID{Group: coordinationv1.GroupName, Kind: "Lease", Namespace: c.System, Name: name}, "v1")
+	if err == nil && live != nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &lease)
+	}
+	return lease, err
+}
+
+// holderOf returns who holds a lease now, or "".
+func holderOf(lease coordinationv1.Lease) string {
+	// Twice the lease's own time allows for this machine's clock.
+	spec := lease.Spec
+	if spec.HolderIdentity == nil || spec.RenewTime == nil || time.Since(spec.RenewTime.Time) > 30*time.Second {
+		return ""
+	}
+	return *spec.HolderIdentity
 }
 
 // patch merges a change into an object.

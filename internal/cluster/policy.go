@@ -197,3 +197,7 @@ func (a actor) rules(id object.ID) drift.Rules {
 	rules.Scaler = a.scalers.Of(id)
 	return rules
 }
+
+// FluxLeases are held by the reconciler too, where they exist. The field managers have the same
+// names, so two engines at work at once would not notice each other.
+var FluxLeases = []string{"source-controller-leader-election", "kustomize-controller-leader-election", "helm-controller-leader-election"}

@@ -5,6 +5,7 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"holdfast/internal/refusal"
 	"holdfast/internal/source"
 )
 
@@ -31,15 +32,9 @@ func reconcileBucket(p *pass, b *sourcev1.Bucket) outcome {
 func bucketRemote(p *pass, b *sourcev1.Bucket) remote {
 	spec, keys := b.Spec, p.keyring(b.Namespace)
 	bucket := keys.Bucket(b)
-	isAWS := spec.Provider == sourcev1.BucketProviderAmazon
 	return remote{
 		identity: identityOf(bucket.Endpoint, bucket.Name, bucket.Prefix, bucket.Ignore), err: keys.Err,
-		unsupported: map[string]bool{
-			"spec.provider: " + spec.Provider:           !isGeneric(spec.Provider) && !isAWS,
-			"spec.provider: aws without spec.secretRef": isAWS && spec.SecretRef == nil,
-			"spec.serviceAccountName":                   spec.ServiceAccountName != "",
-			"spec.sts":                                  spec.STS != nil,
-		},
+		refused:  refusal.Bucket(spec),
 		interval: spec.Interval, timeout: spec.Timeout, failureReason: sourcev1.BucketOperationFailedReason, artifact: &b.Status.Artifact,
 		fetch: func(ctx context.Context, have *source.Snapshot, pin string) (*source.Snapshot, error) {
 			snapshot, err := bucket.Fetch(ctx, p.fetcher, have)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -14,6 +13,7 @@ import (
 
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
+	"holdfast/internal/refusal"
 )
 
 const (
@@ -163,15 +163,10 @@ func (p *pass) showPause(obj conditioned, unitPause *object.Pause, objects []str
 	}
 }
 
-// refuse names the fields in use that Holdfast does not honour. Ignoring one would not be safe.
-func refuse(used map[string]bool) (outcome, bool) {
-	var fields []string
-	for field, isUsed := range used {
-		if isUsed {
-			fields = append(fields, field)
-		}
+// refuse stalls an object, if it uses fields that Holdfast does not honour.
+func refuse(fields refusal.Fields) (outcome, bool) {
+	if err := fields.Err(); err != nil {
+		return stall(unsupportedReason, err), true
 	}
-	slices.Sort(fields)
-	err := fmt.Errorf("not supported by Holdfast: %s; remove it from the spec, and nothing is done until then", strings.Join(fields, ", "))
-	return stall(unsupportedReason, err), fields != nil
+	return outcome{}, false
 }

@@ -15,10 +15,6 @@ func (p *pass) demandSignature(spec *sourcev1.OCIRepositoryVerification, oci *so
 	if spec == nil {
 		return
 	}
-	keyless := spec.SecretRef == nil
-	from.unsupported["spec.verify.provider: "+spec.Provider] = cmp.Or(spec.Provider, "cosign") != "cosign"
-	from.unsupported["spec.verify with neither secretRef nor an OCIRepository's trustedRootSecretRef"] = keyless && spec.TrustedRootSecretRef == nil
-	from.unsupported["spec.verify.matchOIDCIdentity together with secretRef"] = !keyless && len(spec.MatchOIDCIdentity) > 0
 	trust, err := p.readTrust(spec)
 	oci.Verify = trust.Verify
 	from.identity, from.verified, from.err = identityOf(from.identity, trust), true, cmp.Or(from.err, err)

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"holdfast/internal/refusal"
 	"holdfast/internal/source"
 )
 
@@ -59,10 +59,7 @@ func gitRemote(p *pass, g *sourcev1.GitRepository, included inclusion) remote {
 	err := cmp.Or(included.err(), readGitKeys(p, g, &git), keys.Err)
 	return remote{
 		identity: identityOf(git.URL, git.Ref, git.Ignore, git.Sparse, git.Submodules, spec.Include, git.Verify), err: err,
-		unsupported: map[string]bool{
-			"spec.provider: " + spec.Provider: !slices.Contains([]string{sourcev1.GitProviderGeneric, sourcev1.GitProviderGitHub}, g.GetProvider()),
-			"spec.serviceAccountName":         spec.ServiceAccountName != "",
-		},
+		refused:    refusal.GitRepository(spec),
 		repository: git.Repository(), line: git.Line(), verified: git.Verify != nil,
 		interval: spec.Interval, timeout: spec.Timeout, failureReason: sourcev1.GitOperationFailedReason, artifact: &g.Status.Artifact,
 		fetch: func(ctx context.Context, have *source.Snapshot, pin string) (*source.Snapshot, error) {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"holdfast/internal/object"
+	"holdfast/internal/refusal"
 	"holdfast/internal/render"
 	"holdfast/internal/source"
 )
@@ -125,9 +126,7 @@ func chartFiles(p *pass, c *sourcev1.HelmChart) (*source.Snapshot, outcome) {
 	p.subscribe(reads, id)
 	repository, isRepository := p.helmRepositories.cache.Get(id)
 	inRegistry := isRepository && repository.Spec.Type == sourcev1.HelmRepositoryTypeOCI
-	// A repository that does not exist yet may turn out to be a registry.
-	isUnverifiable := c.Spec.Verify != nil && !inRegistry && (isRepository || !id.Is(object.HelmRepository))
-	if result, refused := refuse(map[string]bool{"spec.verify for a chart that is not in a HelmRepository of type oci": isUnverifiable}); refused {
+	if result, refused := refuse(refusal.HelmChart(c.Spec, repository)); refused {
 		return nil, result
 	}
 	var index *source.Snapshot

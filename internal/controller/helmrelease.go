@@ -14,6 +14,7 @@ import (
 	"holdfast/internal/object"
 	"holdfast/internal/plan"
 	"holdfast/internal/record"
+	"holdfast/internal/refusal"
 	"holdfast/internal/release"
 	"holdfast/internal/render"
 	"holdfast/internal/source"
@@ -63,7 +64,7 @@ type releasing struct {
 const mostSteps = 12
 
 func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
-	if result, refused := refuse(map[string]bool{"spec.kubeConfig": r.Spec.KubeConfig != nil}); refused {
+	if result, refused := refuse(refusal.HelmRelease(r.Spec)); refused {
 		return result
 	}
 	g := newReleasing(p, r)

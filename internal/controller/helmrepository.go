@@ -8,6 +8,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"holdfast/internal/object"
+	"holdfast/internal/refusal"
 	"holdfast/internal/source"
 )
 
@@ -36,7 +37,7 @@ func (p *pass) openRepository(h *sourcev1.HelmRepository) (source.HelmRepository
 	repository := keys.HelmRepository(h)
 	return repository, remote{
 		identity: spec.URL, err: keys.Err, timeout: spec.Timeout,
-		unsupported: map[string]bool{"spec.provider: " + spec.Provider: !isGeneric(spec.Provider), "spec.accessFrom": spec.AccessFrom != nil},
+		refused: refusal.HelmRepository(spec),
 	}
 }
 
@@ -69,7 +70,7 @@ func (p *pass) fetchDependency(address, chart, version string) (fs.FS, error) {
 	}
 	// One that is made later may be what the chart lacks.
 	p.subscribe(follows, anyOf(object.HelmRepository))
-	if result, refused := refuse(from.unsupported); refused {
+	if result, refused := refuse(from.refused); refused {
 		return nil, fmt.Errorf("the HelmRepository for %s: %s", chart, result.message)
 	}
 	if from.err != nil {

@@ -22,6 +22,7 @@ import (
 	"holdfast/internal/permit"
 	"holdfast/internal/plan"
 	"holdfast/internal/record"
+	"holdfast/internal/refusal"
 	"holdfast/internal/release"
 	"holdfast/internal/render"
 	"holdfast/internal/source"
@@ -56,9 +57,7 @@ func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 	p.publish(func(state *published) {
 		state.Source, state.Inputs = from, append(render.Inputs(k), p.id, from)
 	})
-	if result, refused := refuse(map[string]bool{
-		"spec.kubeConfig": k.Spec.KubeConfig != nil, "spec.decryption.serviceAccountName": k.Spec.Decryption != nil && k.Spec.Decryption.ServiceAccountName != "",
-	}); refused {
+	if result, refused := refuse(refusal.Kustomization(k.Spec)); refused {
 		return result
 	}
 	z.recallInventory()
@@ -337,9 +336,9 @@ func tearDownKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 	if policy == kustomizev1.DeletionPolicyOrphan || policy == kustomizev1.DeletionPolicyMirrorPrune && !k.Spec.Prune {
 		return outcome{verdict: ready}
 	}
-	if result, refused := refuse(map[string]bool{"spec.kubeConfig": k.Spec.KubeConfig != nil}); refused {
+	if k.Spec.KubeConfig != nil {
 		// The inventory is of another cluster. Nothing here was ever applied.
-		p.notice(result.message)
+		p.notice(refusal.Kustomization(k.Spec).Err().Error())
 		return outcome{verdict: ready}
 	}
 	kustomizing{pass: p, k: k}.recallInventory()

@@ -25,10 +25,6 @@ import (
 	"holdfast/internal/watch"
 )
 
-// fluxLeases are held too, where they exist. The field managers have the same
-// names, so two engines at work at once would not notice each other.
-var fluxLeases = []string{"source-controller-leader-election", "kustomize-controller-leader-election", "helm-controller-leader-election"}
-
 var errLeaseLost = errors.New("lost the lease, so another reconciler may be at work; stopping")
 
 // lead runs work while this process holds every lease. Standby is called if it has to wait for one.
@@ -50,7 +46,7 @@ func lead(ctx context.Context, api *watch.API, options Options, standby func(), 
 	defer release()
 	defer lose(nil)
 	leases := client.Leases(options.Namespace)
-	for _, name := range append(fluxLeases, cluster.LeaseName) {
+	for _, name := range append(cluster.FluxLeases, cluster.LeaseName) {
 		if _, err := leases.Get(ctx, name, metav1.GetOptions{}); apierrors.IsNotFound(err) && name != cluster.LeaseName {
 			continue
 		}

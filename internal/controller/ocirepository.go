@@ -5,6 +5,7 @@ import (
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"holdfast/internal/refusal"
 	"holdfast/internal/source"
 )
 
@@ -33,8 +34,8 @@ func ociRemote(p *pass, o *sourcev1.OCIRepository) remote {
 	oci := keys.OCI(o)
 	from := remote{
 		identity: identityOf(oci.URL, oci.Ref, oci.Ignore, spec.LayerSelector), err: keys.Err,
-		unsupported: map[string]bool{"spec.provider: " + spec.Provider: !isGeneric(spec.Provider)},
-		interval:    spec.Interval, timeout: spec.Timeout, failureReason: sourcev1.OCIPullFailedReason, artifact: &o.Status.Artifact,
+		refused:  refusal.OCIRepository(spec),
+		interval: spec.Interval, timeout: spec.Timeout, failureReason: sourcev1.OCIPullFailedReason, artifact: &o.Status.Artifact,
 		fetch: func(ctx context.Context, have *source.Snapshot, pin string) (*source.Snapshot, error) {
 			if pin != "" {
 				return oci.Pinned(pin).Fetch(ctx, p.fetcher, have)
@@ -45,5 +46,3 @@ func ociRemote(p *pass, o *sourcev1.OCIRepository) remote {
 	p.demandSignature(spec.Verify, &oci, &from)
 	return from
 }
-
-func isGeneric(provider string) bool { return provider == "" || provider == "generic" }

@@ -14,6 +14,7 @@ import (
 
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
+	"holdfast/internal/refusal"
 	"holdfast/internal/source"
 )
 
@@ -23,9 +24,9 @@ const sourceManager = "source-controller"
 type remote struct {
 	// identity differs whenever an earlier snapshot would be of something else, or was checked by other keys.
 	identity string
-	// unsupported is as [refuse] takes it, and err says why no fetch can be tried.
-	unsupported map[string]bool
-	err         error
+	// refused and err say why no fetch can be tried.
+	refused refusal.Fields
+	err     error
 	// repository and line are as source.Git has them, or "" where sources do not move together.
 	repository, line string
 	interval         metav1.Duration
@@ -65,7 +66,7 @@ func (p *pass) poll(obj conditioned, from remote) outcome {
 
 // fetch returns the newest snapshot and when to look again, or else why there is none.
 func (p *pass) fetch(obj conditioned, from remote) (*source.Snapshot, outcome) {
-	if result, refused := refuse(from.unsupported); refused {
+	if result, refused := refuse(from.refused); refused {
 		return nil, result
 	}
 	if readyOf(obj).ObservedGeneration != obj.GetGeneration() {
@@ -148,7 +149,7 @@ func (p *pass) check(from remote, pin string) (snapshot *source.Snapshot, err er
 
 // holdStill gives a suspended source its content back after a restart.
 func (p *pass) holdStill(from remote) {
-	_, refused := refuse(from.unsupported)
+	_, refused := refuse(from.refused)
 	if state, _ := p.look(p.id, 0); state.snapshot != nil || *from.artifact == nil || refused {
 		return
 	}
@@ -173,7 +174,7 @@ func (p *pass) holdStill(from remote) {
 // content returns the files of a source, or else why there are none.
 func (p *pass) content(id object.ID) (*source.Snapshot, outcome) {
 	if p.kinds[id.GroupKind()] == nil {
-		result, _ := refuse(map[string]bool{"a source of the kind " + id.Kind: true})
+		result, _ := refuse(refusal.Fields{"a source of the kind " + id.Kind})
 		return nil, result
 	}
 	state, settled := p.look(id, reads)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"holdfast/internal/refusal"
+
 	"filippo.io/age"
 	agearmor "filippo.io/age/armor"
 	"github.com/ProtonMail/go-crypto/openpgp"
@@ -39,8 +41,8 @@ func readKeys(secret map[string][]byte) (*sopsKeys, error) {
 			var entities openpgp.EntityList
 			entities, err = openpgp.ReadArmoredKeyRing(content)
 			keys.pgp = append(keys.pgp, entities...)
-		case strings.HasPrefix(name, "sops."):
-			return nil, fmt.Errorf("not supported by Holdfast: the key service of %s in the decryption Secret; use an age or a PGP key", name)
+		case refusal.DecryptionKey(name) != nil:
+			return nil, fmt.Errorf("%s; use an age or a PGP key", refusal.DecryptionKey(name))
 		}
 		// The parser's complaint may quote the key.
 		if err != nil {

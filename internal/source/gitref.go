@@ -3,12 +3,13 @@ package source
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"holdfast/internal/refusal"
 )
 
 const (
@@ -30,8 +31,8 @@ func (g Git) resolve(ctx context.Context, remote *gitRemote) (gitTarget, error) 
 		g = g.atPin()
 	}
 	if commit := g.commit(); commit != "" {
-		if !plumbing.IsHash(commit) {
-			return gitTarget{}, errors.New("spec.ref.commit must be all 40 digits of a commit")
+		if refused := refusal.Commit(commit); refused != nil {
+			return gitTarget{}, fmt.Errorf("%s; write it out", refused)
 		}
 		return gitTarget{g.Ref.Branch, plumbing.NewHash(commit)}, nil
 	}
