@@ -39,6 +39,7 @@ var commands = map[string]struct {
 	"revisions": {(*script).revisions, "[-n NAMESPACE] RELEASE [STATUS...]"},
 
 	"eventually": {(*script).eventually, "[-stdout REGEXP] PROGRAM [ARG...]"},
+	"flux":       {(*script).flux, "ARG..."},
 	"keep":       {(*script).keep, "VAR"},
 	"exits":      {(*script).exits, "CODE PROGRAM [ARG...]"},
 	"reconciler": {(*script).control, "start [FLAG...]|stop|kill|restart"},

@@ -68,8 +68,11 @@ func RunScripts(t *testing.T, dir string, shared *Reconciler) {
 }
 
 func condition(name string) (bool, error) {
-	if name == "corpus" {
+	switch name {
+	case "corpus":
 		return exists(corpusDir), nil
+	case "flux":
+		return fluxBinary != "", nil
 	}
 	return false, fmt.Errorf("unknown condition %q", name)
 }
@@ -92,6 +95,7 @@ func (s *script) setUp(env *testscript.Env) error {
 		"HOST="+s.host.Addr,
 		"GIT="+s.sandbox.GitURL,
 		"CORPUS="+corpusDir,
+		"FLUX_BIN="+fluxBinary,
 		"CHARTS="+chartsDir,
 		"METRICS=http://"+s.reconciler.Addr+"/metrics",
 		"KUBECONFIG="+kubeconfig,
