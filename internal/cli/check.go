@@ -19,9 +19,7 @@ reconciler is running, and which objects use a field that Holdfast refuses. It c
 reads specs, so it also works on a cluster that Flux runs.
 
 A line is ok, limited (by your rights), failed (exit code 1) or unknown (exit code 2). Commands that
-compare or pause a managed object also need your rights on that object, which are not checked.
-
-With -o json: {user, namespace, checks: [{topic, result, message, remedy}]}.`,
+compare or pause a managed object also need your rights on that object, which are not checked.`,
 		Example: `  holdfast check
   holdfast check -n shop -o json`,
 		Args: cobra.NoArgs,

@@ -28,8 +28,13 @@ func rightsTo(verb, namespace string, kinds ...schema.GroupKind) (rights []right
 	return rights
 }
 
+// rightsToRead is what [Client.follow] takes. Within one namespace, it does without the sources.
 func rightsToRead(namespace string) []right {
-	return append(rightsTo("list", namespace, fluxKinds...), rightsTo("watch", namespace, fluxKinds...)...)
+	kinds := fluxKinds
+	if namespace != "" {
+		kinds = []schema.GroupKind{object.Kustomization, object.HelmRelease}
+	}
+	return append(rightsTo("list", namespace, kinds...), rightsTo("watch", namespace, kinds...)...)
 }
 
 // need is what some commands take.
@@ -44,6 +49,7 @@ func needsIn(namespace string) []need {
 	asked := slices.DeleteFunc(slices.Clone(fluxKinds), func(kind schema.GroupKind) bool { return kind == object.ExternalArtifact })
 	return []need{
 		{"status", read},
+		{"diff", slices.Concat(read, rightsTo("list", namespace, object.GitRepository), rightsTo("watch", namespace, object.GitRepository))},
 		{"log, drift", slices.Concat(read, rightsTo("list", namespace, object.ConfigMap))},
 		{"drift of plain Helm releases", slices.Concat(read, secrets)},
 		{"pause, approve", slices.Concat(read, rightsTo("patch", namespace, object.Kustomization, object.HelmRelease))},
