@@ -83,7 +83,7 @@ type tracked struct {
 
 const (
 	healers       = 8
-	syncRequests  = 16
+	syncRequests  = 8
 	requestBudget = time.Minute
 )
 

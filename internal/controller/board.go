@@ -13,6 +13,7 @@ import (
 	"holdfast/internal/object"
 	"holdfast/internal/order"
 	"holdfast/internal/record"
+	"holdfast/internal/release"
 	"holdfast/internal/render"
 	"holdfast/internal/source"
 )
@@ -56,6 +57,8 @@ type node struct {
 	checkWanted time.Time
 	// orphaning is set once the object was seen to be deleted with --cascade=orphan.
 	orphaning bool
+	// stirred counts the changes of the Helm storage that it follows.
+	stirred int
 	// rivals are the units that have contested one of its objects.
 	rivals object.Set
 	// deleting is set once it has a deletion timestamp.
@@ -164,7 +167,10 @@ func (b *board) finish(p *pass) {
 	n := p.node
 	for topic := range n.topics {
 		if b.subscribers[topic][p.id] = p.topics[topic]; p.topics[topic] == 0 {
-			delete(n.topics, topic)
+			if delete(n.topics, topic); topic.Is(release.Kind) {
+				// Nothing tells of changes from here on.
+				n.stirred++
+			}
 			if delete(b.subscribers[topic], p.id); len(b.subscribers[topic]) == 0 {
 				delete(b.subscribers, topic)
 			}
@@ -210,6 +216,9 @@ func (b *board) touchKind(kind schema.GroupKind, what interest) {
 
 func (b *board) announce(topic object.ID, what interest) {
 	for id, how := range b.subscribers[topic] {
+		if topic.Is(release.Kind) {
+			b.node(id).stirred++
+		}
 		if how&what&reads != 0 {
 			b.outdate(id)
 		} else if how&what != 0 {

@@ -43,8 +43,7 @@ type reconciler struct {
 	metrics  *metrics
 	board    *board
 	shelf    *shelf
-	// workers bounds how many passes render or write at once. Waiting holds none.
-	workers chan struct{}
+	pace     *pace
 	// policing keeps an older spec's policy from overwriting a newer one's.
 	policing sync.Mutex
 
@@ -57,13 +56,11 @@ type reconciler struct {
 	helmReleases      *kind[*helmv2.HelmRelease]
 }
 
-const workers = 16
-
 func newReconciler(ctx context.Context, api *watch.API, records *record.Store, metrics *metrics, shelf *shelf, options Options) *reconciler {
 	r := &reconciler{
 		options: options, api: api, records: records, metrics: metrics, shelf: shelf, fetcher: &source.Fetcher{CacheDir: options.CacheDir},
 		renderer: isolate.NewPool(options.Limits), journals: journal.NewWriter(api.Core), notifier: notify.New(api.Core),
-		workers: make(chan struct{}, workers), kinds: map[schema.GroupKind]anyKind{},
+		pace: newPace(), kinds: map[schema.GroupKind]anyKind{},
 	}
 	r.board = newBoard(records, func(p *pass) { r.kinds[p.id.GroupKind()].run(p.begin(ctx, r)) })
 	r.cluster = cluster.New(ctx, api, records, observer{r})
@@ -135,6 +132,8 @@ func (r *reconciler) followInputs(ctx context.Context, kind schema.GroupKind) <-
 		r.board.touch(object.IDOf(obj), reads)
 		if labels := obj.GetLabels(); labels["owner"] == "helm" {
 			r.board.touch(object.NewID(release.Kind, obj.GetNamespace(), labels["name"]), follows)
+		} else if labels[journal.Label] != "" {
+			r.journals.Exists(obj.GetNamespace(), obj.GetName())
 		}
 	}
 	go r.api.Follow(ctx, watch.Query{Kind: kind, MetadataOnly: true}, watch.Handler{

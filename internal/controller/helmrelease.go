@@ -45,6 +45,8 @@ type released struct {
 	// chart is that of a chartRef, and unpacked is what it was read from.
 	chart    *render.Chart
 	unpacked *source.Snapshot
+	// seen is Helm's storage as a pass with nothing to do last read it.
+	seen seenStorage
 }
 
 func (*released) release() {}
@@ -68,6 +70,7 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 		return result
 	}
 	g := newReleasing(p, r)
+	stirred := g.followStorage()
 	g.readInputs()
 	if rival, taken := g.rival(); taken {
 		return g.awaitHandover(rival)
@@ -80,7 +83,14 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 		g.notice("upgrade.force and rollback.force replace nothing, as in Flux under server-side apply; to have an object recreated, annotate it with " + object.ForceEnabled.Key + ": enabled")
 	}
 	g.readRequests()
-	for range mostSteps {
+	seen := seenStorage{generation: r.Generation, stirred: stirred}
+	if got, step, calm := g.recallStorage(seen); calm {
+		g.showHistory(got.History)
+		defer g.showRecord()
+		return g.rest(step, got)
+	}
+	g.memory.seen = seenStorage{}
+	for i := range mostSteps {
 		got, err := g.observe()
 		if err == nil {
 			err = g.readRollback(got)
@@ -89,6 +99,9 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 			return fail(meta.ReconciliationFailedReason, err)
 		}
 		step := release.Next(g.job.Want, got)
+		if seen.history = got.History; i == 0 && step.Do == release.Nothing && g.job.Target() == g.job.Want.Target {
+			g.memory.seen = seen
+		}
 		if result, final := g.take(step, got); final {
 			if result.verdict != waiting && result.verdict != pending {
 				g.verify()
@@ -133,23 +146,6 @@ func (g *releasing) readRequests() {
 	if fresh(helmv2.ResetRequestAnnotation) {
 		g.editRelease(func(known *record.Release) { known.Failure = nil })
 	}
-}
-
-func (g *releasing) observe() (release.Observed, error) {
-	follow := func(target release.Target) {
-		g.subscribe(follows, object.NewID(release.Kind, target.StorageNamespace, target.Name))
-	}
-	follow(g.job.Want.Target)
-	if header, _ := g.records.Header(g.id); header.Release != nil {
-		if follow(release.TargetIn(header.Release)); header.Release.Failure != nil && header.Release.Failure.Unhealthy {
-			g.subscribe(follows, g.job.Awaited()...)
-		}
-	}
-	got, err := g.job.Observe(g.ctx)
-	if err == nil {
-		g.showHistory(got.History)
-	}
-	return got, err
 }
 
 // take carries out one step. It returns true, with the pass's outcome, if no other follows.
@@ -291,53 +287,4 @@ func (g *releasing) verify() {
 	if g.request != "" {
 		g.cluster.Verify(g.ctx, g.id, cluster.Asked)
 	}
-}
-
-func tearDownHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
-	g := newReleasing(p, r)
-	if heir, found := g.heir(); found {
-		return outcomeOf(p.cluster.Bequeath(p.ctx, p.id, heir))
-	}
-	if _, taken := g.rival(); taken || r.Spec.KubeConfig != nil {
-		return outcome{verdict: ready}
-	}
-	if result, blocked := p.awaitDependents(); blocked {
-		return result
-	}
-	// A release of the same name that this object never made is not its to remove.
-	if header, _ := p.records.Header(p.id); header.Release != nil || len(r.Status.History) > 0 && r.Status.StorageNamespace != "" {
-		if result, done := g.uninstall(); !done {
-			return result
-		}
-	}
-	p.cluster.DropAll(p.id)
-	result, _ := p.finishTeardown(r, release.Removal{Whole: true, Hasty: r.GetUninstall().DisableWait})
-	return result
-}
-
-func (g *releasing) uninstall() (outcome, bool) {
-	// An heir may be on its way.
-	state, _ := g.look(g.id, 0)
-	if awaited, _ := g.neighbours(state.claims.arrivedAt); awaited != "" {
-		return wait(meta.ProgressingReason, awaited), false
-	}
-	got, err := g.observe()
-	if step := release.Next(g.job.Want, got); err == nil && step.Do == release.Yield {
-		result, _ := g.take(step, got)
-		return result, false
-	} else if err == nil && step.Do == release.Adopt {
-		_, err = g.job.Do(g.ctx, step)
-	}
-	if err == nil {
-		g.report("uninstalling")
-		var done release.Done
-		step := release.Step{Do: release.Replace, Why: "the HelmRelease was deleted"}
-		done, err = g.job.Do(g.ctx, step)
-		g.showAction(step, done, err, 0)
-	}
-	if err != nil {
-		return fail(helmv2.UninstallFailedReason, fmt.Errorf("uninstall failed: %w", err)), false
-	}
-	g.r.Status.History = nil
-	return outcome{}, true
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/fluxcd/pkg/apis/meta"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
 	"holdfast/internal/permit"
@@ -117,6 +119,11 @@ func (k *kind[T]) conclude(p *pass, obj T, status *statusWriter[T], result outco
 		p.expect(fmt.Sprint(obj.GetGeneration()))
 	}
 	p.settle(result, false)
+	if result.verdict == waiting && len(obj.GetConditions()) == 0 && p.pace.backlog() {
+		// A new object that has no status misleads nobody.
+		p.soon(visibleAfter)
+		return
+	}
 	// Most waits are over in a moment, and are not worth a write.
 	if left := visibleAfter - time.Since(m.waitingSince); result.verdict == waiting && left > 0 && !status.progressed() {
 		p.soon(left)
@@ -174,6 +181,11 @@ func (k *kind[T]) finishStatus(p *pass, obj T, status *statusWriter[T], result o
 	if wasPruning {
 		// Likewise whoever has waited for that.
 		p.journals.Flush(p.ctx, p.id)
+	}
+	if routine := !p.told.Load() && p.request == "" && before.Status == metav1.ConditionTrue && result.verdict == ready; routine && status.differs(obj) {
+		status.stop()
+		p.forgetWakes()
+		defer p.pace.yield(p.woken)()
 	}
 	if err := status.finish(obj); err != nil && p.ctx.Err() == nil {
 		slog.Warn("cannot write the status", "object", p.id.String(), "error", err)

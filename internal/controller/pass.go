@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -65,8 +65,7 @@ func stall(reason string, err error) outcome {
 
 // memory is what one pass leaves for the next over the same object.
 type memory struct {
-	glance glance
-	uid    types.UID
+	uid types.UID
 	// handled is the last reconcile request that was carried out.
 	handled      string
 	failures     int
@@ -77,14 +76,13 @@ type memory struct {
 	identity   string
 	sweeping   sweeping
 	rolledBack rolledBack
+	glance     glance
 	// kept belongs to the object's kind.
 	kept interface{ release() }
 }
 
 // pass is one run of the loop over one Flux object.
 type pass struct {
-	// provisional is set if it went ahead of an input to break a circle, and so does not answer a request yet.
-	provisional bool
 	*reconciler
 	ctx   context.Context
 	id    object.ID
@@ -94,6 +92,10 @@ type pass struct {
 	about corev1.ObjectReference
 	// request is a reconcile request that has not been carried out, or "".
 	request string
+	// provisional is set if it went ahead of an input to break a circle, and so does not answer a request yet.
+	provisional bool
+	// told is set once something has happened that people hear of.
+	told    atomic.Bool
 	secrets object.Secrets
 	needs   []dependency
 
@@ -117,10 +119,7 @@ func (p *pass) begin(ctx context.Context, r *reconciler) *pass {
 }
 
 // work takes a worker, which is given back when the pass ends or steps aside.
-func (p *pass) work() {
-	p.workers <- struct{}{}
-	p.stepAside = sync.OnceFunc(func() { <-p.workers })
-}
+func (p *pass) work() { p.stepAside = p.pace.work() }
 
 // soon has another pass run within the given time.
 func (p *pass) soon(within time.Duration) {
@@ -154,6 +153,13 @@ func (p *pass) look(id object.ID, how interest) (state published, settled bool) 
 }
 
 func (p *pass) publish(change func(*published)) { p.board.publish(p, change) }
+
+// forgetWakes makes woken fire only for what happens from now on. The board still knows that another pass is due.
+func (p *pass) forgetWakes() {
+	if len(p.woken) > 0 && !p.isOutdated() {
+		<-p.woken
+	}
+}
 
 func (p *pass) isOutdated() bool {
 	select {
@@ -198,6 +204,7 @@ func (p *pass) mask(text string) string {
 
 // tell records something that happened, as an Event and in a unit's journal.
 func (p *pass) tell(reason string, entry journal.Entry) {
+	p.told.Store(true)
 	entry.Message = p.mask(entry.Message)
 	p.notifier.Send(notify.Event{About: p.about, Reason: reason, Message: entry.Message, Warning: entry.Kind == journal.Failure})
 	if p.id.IsUnit() {

@@ -57,6 +57,11 @@ func (w *statusWriter[T]) showProgress() {
 	if w.timer = nil; w.stopped {
 		return
 	}
+	if len(w.stored.GetConditions()) == 0 && w.pass.pace.backlog() {
+		// A new object that has no status misleads nobody, and the write would slow the others.
+		w.timer = time.AfterFunc(visibleAfter, w.showProgress)
+		return
+	}
 	obj := w.stored.DeepCopyObject().(T)
 	applyOutcome(obj, w.kind.common(obj), wait(meta.ProgressingReason, w.message))
 	w.shown = w.write(obj) == nil || w.shown
@@ -87,10 +92,18 @@ func (w *statusWriter[T]) finish(obj T) error {
 	return w.write(obj)
 }
 
+func (w *statusWriter[T]) encode(obj T) []byte {
+	text, _ := json.Marshal(w.kind.common(obj).status) // API types always encode
+	return text
+}
+
+func (w *statusWriter[T]) differs(obj T) bool {
+	return !bytes.Equal(w.encode(w.current()), w.encode(obj))
+}
+
 func (w *statusWriter[T]) write(obj T) error {
-	before, _ := json.Marshal(w.kind.common(w.stored).status) // API types always encode
-	after, _ := json.Marshal(w.kind.common(obj).status)
-	if bytes.Equal(before, after) {
+	after := w.encode(obj)
+	if bytes.Equal(w.encode(w.stored), after) {
 		return nil
 	}
 	patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`, obj.GetUID(), after)

@@ -31,6 +31,8 @@ type Writer struct {
 
 	mu     sync.Mutex
 	drafts map[object.ID]*draft
+	// existing holds the ConfigMaps that have been seen, so that a first journal needs no read.
+	existing object.Set
 }
 
 // draft is what has not been written yet.
@@ -43,7 +45,14 @@ type draft struct {
 
 // NewWriter returns a writer with nothing to write.
 func NewWriter(configMaps typed.ConfigMapsGetter) *Writer {
-	return &Writer{configMaps: configMaps, drafts: map[object.ID]*draft{}}
+	return &Writer{configMaps: configMaps, drafts: map[object.ID]*draft{}, existing: object.Set{}}
+}
+
+// Exists tells the writer of a journal's ConfigMap. It only saves a request.
+func (w *Writer) Exists(namespace, name string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.existing[object.NewID(object.ConfigMap, namespace, name)] = true
 }
 
 // Add appends an entry to a unit's journal.
@@ -125,9 +134,19 @@ func (w *Writer) FlushAll(ctx context.Context) {
 
 func (w *Writer) write(ctx context.Context, unit object.ID, entries []Entry, findings *[]Finding) error {
 	client := w.configMaps.ConfigMaps(unit.Namespace)
+	w.mu.Lock()
+	seen := w.existing[object.NewID(object.ConfigMap, unit.Namespace, Name(unit))]
+	w.mu.Unlock()
+	if !seen {
+		if err := store(ctx, client, nil, Journal{Unit: unit}, entries, findings); !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+	}
 	stored, err := client.Get(ctx, Name(unit), metav1.GetOptions{})
 	exists := err == nil
-	if !exists && !apierrors.IsNotFound(err) {
+	if apierrors.IsNotFound(err) {
+		stored = nil
+	} else if err != nil {
 		return err
 	}
 	var journal Journal
@@ -141,12 +160,17 @@ func (w *Writer) write(ctx context.Context, unit object.ID, entries []Entry, fin
 		}
 	}
 	journal.Unit = unit
+	return store(ctx, client, stored, journal, entries, findings)
+}
+
+// store adds to a journal and writes it over stored, which is nil if there is none yet.
+func store(ctx context.Context, client typed.ConfigMapInterface, stored *corev1.ConfigMap, journal Journal, entries []Entry, findings *[]Finding) error {
 	journal.add(entries)
 	if findings != nil {
 		journal.Findings = *findings
 	}
 	updated, err := journal.configMap()
-	switch {
+	switch exists := stored != nil; {
 	case err != nil, exists && maps.Equal(updated.Data, stored.Data):
 	case exists:
 		updated.ResourceVersion = stored.ResourceVersion
@@ -162,6 +186,7 @@ func (w *Writer) Delete(ctx context.Context, unit object.ID) error {
 	w.mu.Lock()
 	d := w.drafts[unit]
 	delete(w.drafts, unit)
+	delete(w.existing, object.NewID(object.ConfigMap, unit.Namespace, Name(unit)))
 	w.mu.Unlock()
 	if d != nil {
 		d.writing.Lock()

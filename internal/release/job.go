@@ -97,11 +97,22 @@ func (j *Job) Observe(ctx context.Context) (Observed, error) {
 	if err := j.open(ctx, target); err != nil {
 		return Observed{}, err
 	}
+	return j.observed(), nil
+}
+
+// Recall is [Job.Observe] for a caller that knows the wanted release's history to be current. No step may follow it.
+func (j *Job) Recall(history History) Observed {
+	j.target, j.history = j.Want.Target, history
+	return j.observed()
+}
+
+func (j *Job) observed() Observed {
+	header, _ := j.Records.Header(j.Unit)
 	healthy := true
 	for _, id := range j.awaited(true) {
 		healthy = healthy && j.Cluster.Health(id).State == health.Healthy
 	}
-	return Observed{History: j.history, Record: header.Release, Healthy: healthy, Now: time.Now()}, nil
+	return Observed{History: j.history, Record: header.Release, Healthy: healthy, Now: time.Now()}
 }
 
 func (j *Job) open(ctx context.Context, target Target) (err error) {

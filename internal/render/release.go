@@ -1,6 +1,7 @@
 package render
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"path"
@@ -108,7 +109,7 @@ func renderTemplates(loaded *chart.Chart, spec ReleaseSpec) (map[string]string, 
 	if spec.Lookup != nil {
 		templates.CustomTemplateFuncs = template.FuncMap{"lookup": spec.Lookup}
 	}
-	return templates.Render(loaded, values)
+	return templates.RenderWithContext(context.Background(), loaded, values)
 }
 
 // sortTemplates tells hooks from objects, and puts the objects in Helm's order.

@@ -117,7 +117,7 @@ func TestGitSubmodules(t *testing.T) {
 	}
 
 	top.submodule("local", lib.dir, lib.git("rev-parse", "HEAD"))
-	if err := wantGitError(t, g, nil, "submodule local: invalid URL"); errors.Is(err, ErrURL) {
+	if err := gitError(t, g, nil, "submodule local: invalid URL"); errors.Is(err, ErrURL) {
 		t.Error("a mistake in a commit would stall the source")
 	}
 	g.Sparse = []string{"vendor/lib/deep"}

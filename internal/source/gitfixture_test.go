@@ -152,7 +152,12 @@ func wantGitFiles(t *testing.T, g Git, want string) *Snapshot {
 	return snapshot
 }
 
-func wantGitError(t *testing.T, g Git, have *Snapshot, want string) error {
+func wantGitError(t *testing.T, g Git, have *Snapshot, want string) {
+	t.Helper()
+	_ = gitError(t, g, have, want)
+}
+
+func gitError(t *testing.T, g Git, have *Snapshot, want string) error {
 	t.Helper()
 	_, err := g.Fetch(t.Context(), &Fetcher{CacheDir: t.TempDir()}, have)
 	if err == nil || !strings.Contains(err.Error(), want) {

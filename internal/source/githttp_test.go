@@ -40,7 +40,7 @@ func TestGitHTTPSLogins(t *testing.T) {
 		wantGitFiles(t, g, "a=1")
 	}
 	for _, g.Access = range []Access{{CA: ca}, {CA: ca, Username: "u", Password: "mistaken"}} {
-		if err := wantGitError(t, g, nil, "check the URL and the credentials"); !errors.Is(err, ErrAccess) {
+		if err := gitError(t, g, nil, "check the URL and the credentials"); !errors.Is(err, ErrAccess) {
 			t.Errorf("%v is not ErrAccess", err)
 		}
 	}

@@ -107,7 +107,7 @@ func TestGitSSH(t *testing.T) {
 	} {
 		g := good
 		change(&g)
-		if err := wantGitError(t, g, nil, want); !errors.Is(err, ErrAccess) {
+		if err := gitError(t, g, nil, want); !errors.Is(err, ErrAccess) {
 			t.Errorf("%v is not ErrAccess", err)
 		}
 	}

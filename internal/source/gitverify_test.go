@@ -69,7 +69,7 @@ func TestGitSignatures(t *testing.T) {
 			}
 			refused := func(g Git, have *Snapshot, want string) {
 				t.Helper()
-				if err := wantGitError(t, g, have, want); !errors.Is(err, ErrVerification) {
+				if err := gitError(t, g, have, want); !errors.Is(err, ErrVerification) {
 					t.Errorf("%v is not ErrVerification", err)
 				}
 			}

@@ -138,8 +138,10 @@ func readLine(reader *bufio.Reader) (start []byte, size int64, err error) {
 	if errors.Is(err, bufio.ErrBufferFull) {
 		start = bytes.Clone(start)
 	}
-	for rest := start; errors.Is(err, bufio.ErrBufferFull); size += int64(len(rest)) {
+	for errors.Is(err, bufio.ErrBufferFull) {
+		var rest []byte
 		rest, err = reader.ReadSlice('\n')
+		size += int64(len(rest))
 	}
 	return start, size, err
 }

@@ -1,0 +1,80 @@
+package controller
+
+import (
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+const (
+	// workers bounds how many passes render or write at once. Waiting holds none.
+	workers = 8
+	// courtesy is the longest that a status with no news waits for the passes that have work.
+	courtesy = 2 * time.Second
+	// idleAfter is how long after the last work its memory is given back.
+	idleAfter = 3 * time.Second
+)
+
+// pace lets the units that a commit changes go before those that only report it.
+type pace struct {
+	workers, reporters chan struct{}
+
+	mu sync.Mutex
+	// busy counts the passes that have a worker or wait for one, and calm is closed while there is none.
+	busy    int
+	calm    chan struct{}
+	tidying *time.Timer
+}
+
+func newPace() *pace {
+	p := &pace{workers: make(chan struct{}, workers), reporters: make(chan struct{}, workers/2), calm: make(chan struct{})}
+	close(p.calm)
+	p.tidying = time.AfterFunc(idleAfter, debug.FreeOSMemory)
+	return p
+}
+
+// work waits for a worker.
+func (p *pace) work() (done func()) {
+	p.mu.Lock()
+	if p.busy++; p.busy == 1 {
+		p.calm = make(chan struct{})
+		p.tidying.Stop()
+	}
+	p.mu.Unlock()
+	p.workers <- struct{}{}
+	return sync.OnceFunc(func() {
+		<-p.workers
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.busy--; p.busy == 0 {
+			close(p.calm)
+			p.tidying.Reset(idleAfter)
+		}
+	})
+}
+
+// backlog reports whether passes are waiting for a worker.
+func (p *pace) backlog() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.busy > workers
+}
+
+// yield waits for a turn to write a status that has no news. It stops waiting if the pass is woken.
+func (p *pace) yield(woken <-chan struct{}) (done func()) {
+	patience := time.After(courtesy)
+	select {
+	case p.reporters <- struct{}{}:
+	case <-woken:
+		return func() {}
+	}
+	p.mu.Lock()
+	calm := p.calm
+	p.mu.Unlock()
+	select {
+	case <-calm:
+	case <-patience:
+	case <-woken:
+	}
+	return func() { <-p.reporters }
+}
