@@ -99,6 +99,7 @@ func (f diffFlags) compare(ctx context.Context, folders []string) (report delta.
 			if err != nil {
 				return report, err
 			}
+			walk.Forgiving = true
 			sides[i] = walk.Run(ctx, []object.Manifest{walk.Folder(folder)})
 			secrets.Add(walk.Secrets.Values()...)
 		}

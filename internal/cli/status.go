@@ -119,7 +119,7 @@ func verdict(status client.Status) string {
 			live++
 		}
 	}
-	subject := "Git"
+	subject := "What was last applied"
 	if revisions := distinctRevisions(status.Sources); len(revisions) > 0 {
 		subject = object.Join(revisions, ", ", 3)
 	}

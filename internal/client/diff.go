@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -53,11 +54,13 @@ func (c *Client) Diff(ctx context.Context, target string, walk *preview.Walk) (d
 // diffing is one diff under way.
 type diffing struct {
 	*Client
-	walk      *preview.Walk
-	world     world
-	scope     Scope
-	settings  cluster.Settings
-	records   *record.Store
+	walk     *preview.Walk
+	world    world
+	scope    Scope
+	settings cluster.Settings
+	records  *record.Store
+	// blind is set if the records may not be read, so that the secrets in live objects are not known.
+	blind     bool
 	rehearsal *cluster.Rehearsal
 	units     []*forecast
 	// declared and defined hold the objects and the kinds that the checkout brings.
@@ -73,7 +76,9 @@ type forecast struct {
 	// render is nil for a unit that is removed.
 	render *preview.Unit
 	// idle is set for a release that gets no new revision.
-	idle    bool
+	idle bool
+	// unsure is set for one whose deployed chart is unknown, so that only its objects tell.
+	unsure  bool
 	prunes  bool
 	census  plan.Census
 	options cluster.Options
@@ -84,7 +89,7 @@ func (d *diffing) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	if d.records, err = record.Load(ctx, d.api.Core.Secrets(d.System)); apierrors.IsForbidden(err) {
-		d.records = record.Empty()
+		d.records, d.blind = record.Empty(), true
 	} else if err != nil {
 		return err
 	}
@@ -167,7 +172,7 @@ func (d *diffing) adjust(r *helmv2.HelmRelease, chart *render.Chart, spec *rende
 		return
 	}
 	*spec = release.RenderSpec(r, spec.Values, false)
-	if spec.Release.Revision = version + 1; inputs.Content == chart.Digest {
+	if spec.Release.Revision = version + 1; inputs.Content == chart.Digest || inputs.Content == "" && strings.HasPrefix(inputs.ChartVersion, chart.Version+"+") {
 		chart.Version = inputs.ChartVersion
 	}
 }
@@ -194,6 +199,9 @@ func (d *diffing) report() (report delta.Report) {
 			}
 		}
 		f.Changes = slices.DeleteFunc(f.Changes, func(change delta.Change) bool { return !d.scope.covers(change.Object) })
+		if d.blind && d.world.readsSecrets(f.ID) {
+			f.HideBefore()
+		}
 		report.Include(f.Unit)
 	}
 	return report

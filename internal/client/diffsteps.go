@@ -16,6 +16,7 @@ import (
 
 	"holdfast/internal/cluster"
 	"holdfast/internal/delta"
+	"holdfast/internal/journal"
 	"holdfast/internal/object"
 	"holdfast/internal/permit"
 	"holdfast/internal/plan"
@@ -82,6 +83,8 @@ func (d *diffing) enterRelease(f *forecast, r *helmv2.HelmRelease) error {
 		f.Action, f.options.Lenient = "install", r.GetInstall().DisableOpenAPIValidation
 	case release.Difference(inputs, unit.Inputs, unit.ByContent) != "":
 		f.Action, f.options.Lenient = "upgrade", r.GetUpgrade().DisableOpenAPIValidation
+	case inputs.Content == "" && unit.ByContent:
+		f.Action, f.unsure, f.options.Lenient = "upgrade", true, r.GetUpgrade().DisableOpenAPIValidation
 	default:
 		if f.idle = true; inputs.Content != "" && inputs.Content != unit.Inputs.Content {
 			f.Notes = append(f.Notes, preview.StaleChart)
@@ -154,6 +157,9 @@ func skipsCRDs(f *forecast) bool {
 func (d *diffing) judge(ctx context.Context, f *forecast, trial cluster.Trial, random []string) (change delta.Change, differs bool, err error) {
 	id, before, after := trial.ID(), trial.Live, trial.Answer
 	unchecked := d.whyUnchecked(trial)
+	if trial.Skipped && trial.Live != nil && object.PauseOf(trial.Live.GetAnnotations(), time.Now()) != nil {
+		f.Notes = append(f.Notes, id.String()+" is paused, so its change waits for holdfast resume")
+	}
 	if unchecked == "" && (trial.Err != nil || trial.Skipped) {
 		return change, false, trial.Err
 	}
@@ -230,6 +236,9 @@ func (d *diffing) sweep(ctx context.Context, f *forecast) error {
 			f.Notes = append(f.Notes, d.walk.Secrets.Mask(err.Error()))
 		}
 	}
+	if f.unsure && !slices.ContainsFunc(f.Changes, func(change delta.Change) bool { return change.Effect != delta.Update || change.Fields != nil }) {
+		f.Action, f.Changes = "", nil
+	}
 	if f.render == nil || !f.Different() {
 		return nil
 	}
@@ -245,6 +254,9 @@ func (d *diffing) sweep(ctx context.Context, f *forecast) error {
 	}
 	if r := d.world.objects[f.ID]; r != nil && r.resting(f.ID) {
 		f.Notes = append(f.Notes, "it is paused, so this waits for holdfast resume")
+	}
+	if r := d.world.objects[f.ID]; r != nil && r.condition(journal.OutdatedCondition).Reason == journal.RolledBackReason {
+		f.Notes = append(f.Notes, "it is rolled back, so this waits for a change of its inputs, or for holdfast resume")
 	}
 	refusal, err := permit.Decide(f.render.GetAnnotations(), "-", "", time.Now())
 	if refusal.Reason != "" {

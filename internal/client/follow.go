@@ -47,6 +47,7 @@ func (c *Client) Status(ctx context.Context, target string, options StatusOption
 	if err != nil {
 		return Status{}, err
 	}
+	scope.readable = v.namespace
 	var last Status
 	var since, checkedAt time.Time
 	for {
@@ -57,7 +58,7 @@ func (c *Client) Status(ctx context.Context, target string, options StatusOption
 			checkedAt = time.Now()
 		}
 		if err == nil && len(status.Units) == 0 && !options.Wait {
-			err = errNoUnits
+			err = scope.errNoUnits()
 		}
 		if status.State != last.State {
 			since = time.Now()
@@ -102,7 +103,7 @@ func (o StatusOptions) status(w world, scope Scope) (Status, error) {
 		}
 		units = slices.DeleteFunc(units, func(id object.ID) bool { _, _, fed := w.feeder(id, sources); return !fed })
 	}
-	status := w.status(units)
+	status := w.status(append(w.brokenAbove(units), units...))
 	status.State, status.Commit = Live, o.Commit
 	contains := memo(func(revision string) bool { return o.Checkout.Contains(source.Hash(revision), o.Commit) })
 	for i := range status.Units {

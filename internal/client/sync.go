@@ -57,10 +57,9 @@ func (c *Client) Sync(ctx context.Context, target string, options SyncOptions) (
 	if options.Reinstall && !s.scope.Target.Is(object.HelmRelease) {
 		return Status{}, errors.New("--reinstall needs a HelmRelease as its target")
 	}
-	if len(s.scope.units(v.world())) == 0 {
-		return Status{}, errNoUnits
+	if s.scope.readable = v.namespace; len(s.scope.units(v.world())) == 0 {
+		return Status{}, s.scope.errNoUnits()
 	}
-	s.scope.readable = v.namespace
 	if s.log, err = c.openLog(ctx, s.scope); err != nil {
 		return Status{}, err
 	}
@@ -253,7 +252,7 @@ func (s *syncing) answered(id object.ID, r *resource) bool {
 // assess returns the status as far as it is known to be fresh, and whether it is final.
 func (s *syncing) assess(w world, units []object.ID) (Status, bool) {
 	var unfinished, working, failed bool
-	status := w.status(append(s.brokenAbove(w, units), units...))
+	status := w.status(append(w.brokenAbove(units), units...))
 	status.State = Live
 	for i := range status.Units {
 		unit := &status.Units[i]
@@ -293,13 +292,18 @@ func (w world) heldBelow(id object.ID) object.ID {
 }
 
 // brokenAbove lists the units above the scope that cannot pass the newest revision down to it.
-func (s *syncing) brokenAbove(w world, units []object.ID) []object.ID {
+func (w world) brokenAbove(units []object.ID) []object.ID {
 	var broken []object.ID
+	seen := object.Set{}
 	for _, unit := range units {
-		for _, id := range w.ancestors(unit) {
-			if slices.Contains(units, id) || slices.Contains(broken, id) {
+		seen[unit] = true
+	}
+	for _, unit := range units {
+		for _, id := range slices.Backward(w.ancestors(unit)) {
+			if seen[id] {
 				continue
 			}
+			seen[id] = true
 			// Its own drift, and the health of its other objects, say nothing about ours.
 			r := w.objects[id]
 			_, from := w.source(id)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -42,7 +43,11 @@ type resource struct {
 		SourceRef  meta.NamespacedObjectKindReference `json:"sourceRef"`
 		ChartRef   meta.NamespacedObjectKindReference `json:"chartRef"`
 		ValuesFrom []meta.ValuesReference             `json:"valuesFrom"`
-		Sources    []generatorv1.SourceReference      `json:"sources"`
+		Decryption *struct{}                          `json:"decryption"`
+		PostBuild  struct {
+			SubstituteFrom []meta.ValuesReference `json:"substituteFrom"`
+		} `json:"postBuild"`
+		Sources []generatorv1.SourceReference `json:"sources"`
 	} `json:"spec"`
 	Status struct {
 		Conditions                     []metav1.Condition `json:"conditions"`
@@ -131,6 +136,15 @@ func (w world) ancestors(id object.ID) []object.ID {
 		above = append(above, parent)
 	}
 	return above
+}
+
+// readsSecrets reports whether the values of Secrets can have found their way into a unit's objects.
+func (w world) readsSecrets(id object.ID) bool {
+	return slices.ContainsFunc(append(w.ancestors(id), id), func(unit object.ID) bool {
+		r := w.objects[unit]
+		return r != nil && (r.Spec.Decryption != nil || slices.ContainsFunc(slices.Concat(r.Spec.ValuesFrom, r.Spec.PostBuild.SubstituteFrom),
+			func(from meta.ValuesReference) bool { return from.Kind == object.Secret.Kind }))
+	})
 }
 
 // chain lists the objects through which a unit gets its files, nearest first. It forks at a generator.
@@ -223,7 +237,7 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 			starting.Lock()
 			defer starting.Unlock()
 			// Whoever may read units is answered without the sources that they may not.
-			if apierrors.IsForbidden(err) && namespace != "" && kind != object.Kustomization && kind != object.HelmRelease {
+			if apierrors.IsForbidden(err) && kind != object.Kustomization && kind != object.HelmRelease {
 				giveUp()
 			} else if !started {
 				fail(err)
@@ -268,4 +282,9 @@ func (c *Client) look(ctx context.Context, target string) (world, Scope, error) 
 	return w, scope, err
 }
 
-var errNoUnits = errors.New("there is no Kustomization and no HelmRelease here; point Holdfast at a repository with holdfast run --url")
+func (s Scope) errNoUnits() error {
+	if namespace := cmp.Or(s.readable, s.namespace); namespace != "" {
+		return fmt.Errorf("there is no Kustomization and no HelmRelease in the namespace %s; choose another with -n", namespace)
+	}
+	return errors.New("there is no Kustomization and no HelmRelease here; point Holdfast at a repository with holdfast run --url")
+}

@@ -124,7 +124,7 @@ func (p *putting) try(ctx context.Context) (Effect, error) {
 // skip records the manifest of an object that may not be written now.
 func (p *putting) skip(rules drift.Rules) error {
 	if trial := p.options.trial; trial != nil {
-		trial.Skipped = true
+		trial.Skipped, trial.Live = true, p.live
 	}
 	if p.options.dryRun {
 		return nil

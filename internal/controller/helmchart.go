@@ -52,6 +52,10 @@ const (
 func reconcileHelmChart(p *pass, c *sourcev1.HelmChart) outcome {
 	chart, result := buildChart(p, c)
 	if result.verdict == waiting {
+		if wasReady(c) && p.request == "" && recall[packaged](p).chart == nil {
+			// A restart changes nothing about what was built.
+			return outcome{verdict: pending}
+		}
 		return result
 	}
 	// A chart that cannot be built is not replaced by the last one that could.
@@ -117,6 +121,7 @@ func buildChart(p *pass, c *sourcev1.HelmChart) (*render.Chart, outcome) {
 		}
 		memory.chart, memory.generation = chart, c.Generation
 	}
+	p.node.memory.forecast = forecastOf(sourceOfChart(c), snapshot, memory.chart.Reads)
 	return memory.chart, result
 }
 

@@ -95,6 +95,7 @@ func (z kustomizing) follow(from object.ID, newest *source.Snapshot) outcome {
 	}
 	showIf(z.k, journal.OutdatedCondition, journal.RolledBackReason, standing)
 	if result.verdict == ready {
+		z.node.memory.forecast = forecastOf(from, snapshot, z.memory.reads)
 		z.k.Status.LastAppliedOriginRevision = snapshot.Metadata[originKey]
 	}
 	if z.memory.reads.Fetches() {

@@ -19,6 +19,10 @@ import (
 // run is the loop that all kinds share: deletion, suspension, requests, conditions and retries.
 func (k *kind[T]) run(p *pass) {
 	defer func() { p.stepAside() }()
+	if p.unhurried() {
+		p.pace.giveWay(p.woken)
+	}
+	p.node.memory.forecast = forecast{}
 	cached, exists := k.cache.Get(p.id)
 	if !exists {
 		k.bury(p)

@@ -4,6 +4,10 @@ import (
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"holdfast/internal/object"
+	"holdfast/internal/render"
+	"holdfast/internal/source"
 )
 
 const (
@@ -11,6 +15,8 @@ const (
 	workers = 8
 	// courtesy is the longest that a status with no news waits for the passes that have work.
 	courtesy = 2 * time.Second
+	// headStart is enough for the passes that a commit wakes to have asked for a worker.
+	headStart = 20 * time.Millisecond
 	// idleAfter is how long after the last work its memory is given back.
 	idleAfter = 3 * time.Second
 )
@@ -68,6 +74,20 @@ func (p *pace) yield(woken <-chan struct{}) (done func()) {
 	case <-woken:
 		return func() {}
 	}
+	p.awaitCalm(patience, woken)
+	return func() { <-p.reporters }
+}
+
+// giveWay holds back a pass that is likely to find nothing to do.
+func (p *pace) giveWay(woken <-chan struct{}) {
+	select {
+	case <-time.After(headStart):
+		p.awaitCalm(time.After(courtesy), woken)
+	case <-woken:
+	}
+}
+
+func (p *pace) awaitCalm(patience <-chan time.Time, woken <-chan struct{}) {
 	p.mu.Lock()
 	calm := p.calm
 	p.mu.Unlock()
@@ -76,5 +96,32 @@ func (p *pace) yield(woken <-chan struct{}) (done func()) {
 	case <-patience:
 	case <-woken:
 	}
-	return func() { <-p.reporters }
+}
+
+// forecast is what tells, before a pass, that a new snapshot has probably left its files alone. It only bears on the order of passes.
+type forecast struct {
+	source object.ID
+	digest string
+	reads  render.Reads
+	hint   uint64
+}
+
+func forecastOf(from object.ID, snapshot *source.Snapshot, reads render.Reads) forecast {
+	return forecast{from, snapshot.Digest, reads, snapshot.Hint(reads.Names)}
+}
+
+// unhurried reports whether the pass was most likely woken by a commit that does not concern it.
+func (p *pass) unhurried() bool {
+	f := p.node.memory.forecast
+	p.board.mu.Lock()
+	defer p.board.mu.Unlock()
+	n := p.board.nodes[f.source]
+	switch {
+	case n == nil:
+		return false
+	case f.source.Is(object.HelmChart):
+		// Its release has to wait for it anyway, and is woken by a new chart.
+		return !n.isSettled()
+	}
+	return n.snapshot != nil && n.snapshot.Digest != f.digest && n.snapshot.Hint(f.reads.Names) == f.hint
 }

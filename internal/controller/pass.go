@@ -76,6 +76,7 @@ type memory struct {
 	identity   string
 	sweeping   sweeping
 	rolledBack rolledBack
+	forecast   forecast
 	glance     glance
 	// kept belongs to the object's kind.
 	kept interface{ release() }

@@ -104,6 +104,7 @@ func (p *pass) findChart(r *helmv2.HelmRelease, into *releaseInputs) ([]object.I
 		}
 		return chain, result
 	}
+	p.node.memory.forecast = forecast{source: id}
 	into.chart, into.byContent = state.chart, chart.Spec.ReconcileStrategy == sourcev1.ReconcileStrategyRevision
 	if from.snapshot != nil {
 		into.commit = from.snapshot.Revision

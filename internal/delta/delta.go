@@ -68,6 +68,19 @@ type Unit struct {
 // Different reports whether a sync would do anything to the unit, or fail.
 func (u Unit) Different() bool { return len(u.Changes)+len(u.Errors) > 0 || u.Action != "" }
 
+// HideBefore masks every old value, for a unit whose old secrets are not known.
+func (u Unit) HideBefore() {
+	for _, change := range u.Changes {
+		for i, field := range change.Fields {
+			if field.Lines != nil {
+				change.Fields[i] = Field{Path: field.Path, Before: object.Masked, After: object.Masked}
+			} else if field.Before != "" {
+				change.Fields[i].Before = object.Masked
+			}
+		}
+	}
+}
+
 // Report is a whole diff.
 type Report struct {
 	// Rendered counts the units that were compared. Units has those with something to say.

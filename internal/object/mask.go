@@ -1,11 +1,13 @@
 package object
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,8 +84,13 @@ func (s *Secrets) Has(value string) bool { return s.values[value] }
 // Values lists what was added, sorted.
 func (s *Secrets) Values() []string { return slices.Sorted(maps.Keys(s.values)) }
 
+var base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{8,}={0,2}`)
+
 // Mask replaces each secret value in text, whether plain, quoted, in base64, or escaped for JSON or a URL.
 func (s *Secrets) Mask(text string) string {
+	if len(s.values) == 0 {
+		return text
+	}
 	var found []string
 	backslashes, query := strings.Contains(text, `\`), strings.ContainsAny(text, "%+")
 	for value := range s.values {
@@ -103,6 +110,16 @@ func (s *Secrets) Mask(text string) string {
 		for _, form := range forms {
 			if strings.Contains(text, form) {
 				found = append(found, form)
+			}
+		}
+	}
+	// A secret may be only a part of what was encoded, as in user:password.
+	for _, run := range base64Run.FindAllString(text, -1) {
+		decoded, _ := base64.RawStdEncoding.DecodeString(strings.TrimRight(run, "=")) // as far as it goes
+		for value := range s.values {
+			if bytes.Contains(decoded, []byte(value)) {
+				found = append(found, run)
+				break
 			}
 		}
 	}

@@ -154,6 +154,9 @@ func (c comparison) unit(old, unit *Unit) delta.Unit {
 	if old != nil {
 		found.Changes = append(found.Changes, c.deletions(old, unit, plan.Census{Before: len(old.Objects), Declared: len(unit.Objects), Mass: plan.DefaultMass})...)
 	}
+	if found.Different() {
+		found.Notes = append(found.Notes, unit.Lacking...)
+	}
 	return found
 }
 

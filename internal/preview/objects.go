@@ -51,6 +51,15 @@ func (w *Walk) live(id object.ID) (*object.Object, error) {
 	return w.API.Get(w.ctx, id, "")
 }
 
+// forgive makes an input optional if the walk has to go without it, and then returns a note.
+func (w *Walk) forgive(id object.ID, optional *bool) []string {
+	if _, declared := w.declared[id]; declared || !w.Forgiving || *optional {
+		return nil
+	}
+	*optional = true
+	return []string{"rendered without " + id.String() + ", which the checkout does not have in the clear"}
+}
+
 // load is find for a Flux object that has to exist.
 func load[T any](w *Walk, id object.ID) (*T, error) {
 	found, err := w.find(id)

@@ -36,6 +36,8 @@ type Unit struct {
 	// Again renders a release once more, which shows what is random in it.
 	Again func() ([]object.Manifest, error)
 
+	// Lacking says which inputs a forgiving walk went without.
+	Lacking []string
 	Notices []string
 	Err     error
 }
@@ -53,6 +55,8 @@ type Walk struct {
 	Adjust func(r *helmv2.HelmRelease, chart *render.Chart, spec *render.ReleaseSpec)
 	// Skip, if set, names units that are not to be rendered.
 	Skip func(object.ID) bool
+	// Forgiving renders without the variables and values that the checkout does not declare.
+	Forgiving bool
 	// Secrets gains every value that must not be shown.
 	Secrets object.Secrets
 
@@ -144,14 +148,24 @@ func (w *Walk) kustomization(unit *Unit, k *kustomizev1.Kustomization) error {
 		}
 		decryption.SecretRef = nil
 	}
+	var lacking []string
+	for i := 0; k.Spec.PostBuild != nil && i < len(k.Spec.PostBuild.SubstituteFrom); i++ {
+		from := &k.Spec.PostBuild.SubstituteFrom[i]
+		lacking = append(lacking, w.forgive(object.ID{Kind: from.Kind, Namespace: k.Namespace, Name: from.Name}, &from.Optional)...)
+	}
 	spec, err := render.ReadSpec(k, w.read, &w.Secrets)
 	if err != nil {
 		return err
+	}
+	if lacking != nil {
+		// An unknown variable is then the same on both sides of a comparison.
+		spec.Spec.PostBuild = nil
 	}
 	spec.Keys, spec.KeepCiphertext = keys, keys == nil && k.Spec.Decryption != nil
 	result, err := w.Renderer.Kustomization(w.ctx, new(source.Remotes).Mount(w.ctx, w.Fetcher, files), spec)
 	w.Secrets.Add(result.Secrets...)
 	unit.Objects, unit.Notices = result.Manifests, result.Notices
+	unit.Lacking = lacking
 	for _, manifest := range unit.Objects {
 		if retired := object.Retired(manifest.GroupVersionKind()); retired != nil {
 			err = errors.Join(err, manifest.Fault(retired))

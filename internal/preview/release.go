@@ -16,6 +16,9 @@ import (
 )
 
 func (w *Walk) release(unit *Unit, r *helmv2.HelmRelease) error {
+	for i, from := range r.Spec.ValuesFrom {
+		unit.Lacking = append(unit.Lacking, w.forgive(object.ID{Kind: from.Kind, Namespace: r.Namespace, Name: from.Name}, &r.Spec.ValuesFrom[i].Optional)...)
+	}
 	values, err := render.ReadValues(r, w.read, &w.Secrets)
 	if err != nil {
 		return err

@@ -61,6 +61,15 @@ func (r Reads) Digest() string {
 	return object.Digest([]byte(strings.Join(lines, "\n")))
 }
 
+// Names yields the files and folders that the render looked at, some more than once.
+func (r Reads) Names(yield func(string) bool) {
+	for read := range r {
+		if !yield(read.Name) {
+			return
+		}
+	}
+}
+
 // Fetches reports whether the render read anything from a URL.
 func (r Reads) Fetches() bool {
 	for read := range r {

@@ -3,6 +3,7 @@ package source
 import (
 	"bufio"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"maps"
@@ -65,12 +66,12 @@ func (b *builder) add(name string, content io.Reader) error {
 	if len(b.files) >= MaxFiles {
 		return fmt.Errorf("the source is %w of %d files; leave some out with spec.ignore", errLimit, MaxFiles)
 	}
-	// Only the writer is shown, or each copy would go around the buffer.
-	size, err := io.CopyBuffer(struct{ io.Writer }{b.writer}, io.LimitReader(content, MaxBytes-b.size+1), make([]byte, 4<<10))
+	sum := crc32.NewIEEE()
+	size, err := io.CopyBuffer(io.MultiWriter(b.writer, sum), io.LimitReader(content, MaxBytes-b.size+1), make([]byte, 4<<10))
 	if err != nil {
 		return fmt.Errorf("store %s: %w", name, err)
 	}
-	b.files[name] = &node{name: path.Base(name), offset: b.size, size: size}
+	b.files[name] = &node{name: path.Base(name), offset: b.size, size: size, sum: sum.Sum32()}
 	if b.size += size; b.size > MaxBytes {
 		return fmt.Errorf("the source is %w of %d MiB; leave files out with spec.ignore", errLimit, MaxBytes>>20)
 	}

@@ -7,6 +7,7 @@ package source
 import (
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"slices"
 	"strings"
@@ -46,6 +47,7 @@ type Snapshot struct {
 type node struct {
 	name         string
 	offset, size int64
+	sum          uint32
 	isDir        bool
 	children     []fs.DirEntry
 }
@@ -61,6 +63,16 @@ func (n *node) Mode() fs.FileMode {
 		return fs.ModeDir | 0o555
 	}
 	return 0o444
+}
+
+// Hint sums up the named files and folders without reading them. Equal hints make it likely, not certain, that they are the same.
+func (s *Snapshot) Hint(names iter.Seq[string]) (hint uint64) {
+	for name := range names {
+		if n := s.nodes[name]; n != nil {
+			hint += uint64(n.sum) + uint64(len(n.children)) + 1
+		}
+	}
+	return hint
 }
 
 // Open implements fs.FS.
