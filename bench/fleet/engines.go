@@ -59,7 +59,7 @@ func fluxWith(flags ...string) starter {
 			return err
 		}
 		storage, common := listener.Addr().String(), []string{"--metrics-addr=0", "--health-addr=127.0.0.1:0"}
-		return errors.Join(listener.Close(), r.command("kubectl", "wait", "crd", "--all", "--for=condition=Established"),
+		return errors.Join(listener.Close(), os.Mkdir(filepath.Join(r.dir, "artifacts"), 0o755), r.command("kubectl", "wait", "crd", "--all", "--for=condition=Established"),
 			r.spawn(filepath.Join(*fluxDir, "bin/source-controller"), slices.Concat(common, flags, []string{"--storage-path=" + filepath.Join(r.dir, "artifacts"), "--storage-addr=" + storage, "--storage-adv-addr=" + storage})...),
 			r.spawn(filepath.Join(*fluxDir, "bin/kustomize-controller"), slices.Concat(common, flags)...),
 			r.spawn(filepath.Join(*fluxDir, "bin/helm-controller"), slices.Concat(common, flags)...))
@@ -78,7 +78,8 @@ func (r *run) command(program string, args ...string) error {
 // usage is what processes and their descendants have used.
 type usage struct {
 	cpu time.Duration
-	mib float64
+	// mib is resident, and private is the part of that which no file backs.
+	mib, private float64
 }
 
 func usageOf(processes ...*e2e.Process) (total usage) {
@@ -90,8 +91,12 @@ func usageOf(processes ...*e2e.Process) (total usage) {
 		if len(fields) > 21 {
 			const tick = 10 * time.Millisecond
 			total.cpu += time.Duration(number(14)+number(15)+number(16)+number(17)) * tick
-			total.mib += number(24) * float64(os.Getpagesize()) / (1 << 20)
 		}
+		var size, resident, shared float64
+		statm, _ := os.ReadFile("/proc/" + pid + "/statm")
+		_, _ = fmt.Sscan(string(statm), &size, &resident, &shared) // as above
+		page := float64(os.Getpagesize()) / (1 << 20)
+		total.mib, total.private = total.mib+resident*page, total.private+(resident-shared)*page
 		lists, _ := filepath.Glob("/proc/" + pid + "/task/*/children")
 		for _, list := range lists {
 			children, _ := os.ReadFile(list)

@@ -147,6 +147,7 @@ func (f *fleeting) rest() error {
 	f.results.add("At rest for 10 s, requests", "", float64(len(requests)))
 	f.results.add("At rest, share of a core", "%", 100*float64(after.cpu-before.cpu)/float64(period))
 	f.results.add("Resident memory", "MiB", after.mib)
+	f.results.add("Resident memory, without program files", "MiB", after.private)
 	return errors.Join(err, readErr)
 }
 
