@@ -138,7 +138,7 @@ func (w *Writer) write(ctx context.Context, unit object.ID, entries []Entry, fin
 	seen := w.existing[object.NewID(object.ConfigMap, unit.Namespace, Name(unit))]
 	w.mu.Unlock()
 	if !seen {
-		if err := store(ctx, client, nil, Journal{Unit: unit}, entries, findings); !apierrors.IsAlreadyExists(err) {
+		if err := extend(ctx, client, nil, Journal{Unit: unit}, entries, findings); !apierrors.IsAlreadyExists(err) {
 			return err
 		}
 	}
@@ -160,11 +160,11 @@ func (w *Writer) write(ctx context.Context, unit object.ID, entries []Entry, fin
 		}
 	}
 	journal.Unit = unit
-	return store(ctx, client, stored, journal, entries, findings)
+	return extend(ctx, client, stored, journal, entries, findings)
 }
 
-// store adds to a journal and writes it over stored, which is nil if there is none yet.
-func store(ctx context.Context, client typed.ConfigMapInterface, stored *corev1.ConfigMap, journal Journal, entries []Entry, findings *[]Finding) error {
+// extend adds to a journal and writes it over stored, which is nil if there is none yet.
+func extend(ctx context.Context, client typed.ConfigMapInterface, stored *corev1.ConfigMap, journal Journal, entries []Entry, findings *[]Finding) error {
 	journal.add(entries)
 	if findings != nil {
 		journal.Findings = *findings
