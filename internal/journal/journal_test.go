@@ -83,6 +83,9 @@ func (c *configMaps) Get(_ context.Context, name string, _ metav1.GetOptions) (*
 }
 
 func (c *configMaps) Create(ctx context.Context, next *corev1.ConfigMap, _ metav1.CreateOptions) (*corev1.ConfigMap, error) {
+	if c.stored != nil {
+		return nil, apierrors.NewAlreadyExists(corev1.Resource("configmaps"), next.Name)
+	}
 	return c.Update(ctx, next, metav1.UpdateOptions{})
 }
 
