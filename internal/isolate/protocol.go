@@ -22,7 +22,7 @@ const Command = "render-worker"
 
 // Messages are CBOR, which unlike JSON keeps 1000000 an integer or a float, as templates can tell.
 var decoding, _ = cbor.DecOptions{
-	DefaultMapType: reflect.TypeFor[map[string]any](), IntDec: cbor.IntDecConvertSigned, UTF8: cbor.UTF8DecodeInvalid,
+	DefaultMapType: reflect.TypeFor[map[string]any](), IntDec: cbor.IntDecConvertSignedOrFail, UTF8: cbor.UTF8DecodeInvalid,
 	MaxNestedLevels: 1000, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32,
 }.DecMode()
 
