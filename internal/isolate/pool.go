@@ -19,8 +19,8 @@ type Limits struct {
 	Memory uint64
 }
 
-// DefaultLimits are far above what the largest public charts need.
-var DefaultLimits = Limits{Time: 30 * time.Second, Memory: 1024}
+// DefaultLimits are far above what the largest public charts need. The time allows for kustomize, which takes minutes over thousands of objects.
+var DefaultLimits = Limits{Time: 5 * time.Minute, Memory: 1024}
 
 const (
 	mostOutput = 256 << 20
