@@ -25,7 +25,24 @@ var (
 )
 
 // kustomize builds root as if it were the content of the named file.
-func (b *build) kustomize(name string, root kustomization) ([]object.Manifest, error) {
+func (b *build) kustomize(name string, root kustomization) (all []object.Manifest, err error) {
+	batches, place := b.batches(name, root), map[string]int{}
+	for i, resource := range root.Resources {
+		place[object.ShowRemotes(resourcePath(name, resource))] = i
+	}
+	for _, root.Resources = range batches {
+		built, err := b.kustomizeAtOnce(name, root)
+		if all = append(all, built...); err != nil {
+			return nil, err
+		}
+	}
+	if len(batches) > 1 {
+		slices.SortStableFunc(all, func(x, y object.Manifest) int { return place[x.Origin.File] - place[y.Origin.File] })
+	}
+	return all, nil
+}
+
+func (b *build) kustomizeAtOnce(name string, root kustomization) ([]object.Manifest, error) {
 	keepOrigins := slices.Contains(root.BuildMetadata, types.OriginAnnotations)
 	if !keepOrigins {
 		root.BuildMetadata = append(root.BuildMetadata, types.OriginAnnotations)

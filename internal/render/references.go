@@ -2,13 +2,12 @@ package render
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
-	"holdfast/internal/object"
-
 	"sigs.k8s.io/kustomize/api/types"
+
+	"holdfast/internal/object"
 )
 
 // role is the way in which a kustomization file uses another file.
@@ -81,7 +80,7 @@ func (k *kustomization) checkResources(t *tree, name string) error {
 		}
 	}
 	for _, resource := range slices.Concat(k.Resources, k.Components) {
-		if exists, _ := t.stat(clean(path.Join(path.Dir(name), resource))); !exists {
+		if exists, _ := t.stat(resourcePath(name, resource)); !exists {
 			return fmt.Errorf("%s lists %s, which does not exist; add it, or remove the line", name, resource)
 		}
 	}
