@@ -20,7 +20,7 @@ func (r *resource) generatorOf() (object.ID, bool) {
 }
 
 func (r *resource) idOf(from generatorv1.SourceReference) object.ID {
-	return object.NewID(object.SourceKind(from.Kind), cmp.Or(from.Namespace, r.Namespace), from.Name)
+	return object.SourceID(r.Namespace, from.Kind, from.Namespace, from.Name)
 }
 
 // linkState reads the status of an object in a chain, and notices one that trails the next.

@@ -189,7 +189,7 @@ func (w world) upstream(id object.ID) (ids []object.ID) {
 	if reference.Name == "" {
 		return nil
 	}
-	next := object.NewID(object.SourceKind(reference.Kind), cmp.Or(reference.Namespace, id.Namespace), reference.Name)
+	next := object.SourceID(id.Namespace, reference.Kind, reference.Namespace, reference.Name)
 	if from := w.objects[next]; from != nil && from.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
 		// It has no status, and its charts do the polling.
 		return nil

@@ -67,7 +67,7 @@ type ingredient struct {
 func sourcesOfGenerator(g *generatorv1.ArtifactGenerator) []object.ID {
 	var ids []object.ID
 	for _, reference := range g.Spec.Sources {
-		ids = append(ids, object.NewID(object.SourceKind(reference.Kind), cmp.Or(reference.Namespace, g.Namespace), reference.Name))
+		ids = append(ids, object.SourceID(g.Namespace, reference.Kind, reference.Namespace, reference.Name))
 	}
 	return ids
 }

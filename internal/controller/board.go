@@ -57,8 +57,8 @@ type node struct {
 	checkWanted time.Time
 	// orphaning is set once the object was seen to be deleted with --cascade=orphan.
 	orphaning bool
-	// stirred counts the changes of the Helm storage that it follows.
-	stirred int
+	// stirs are the resource versions of the changes to its Helm storage that no pass has looked at. "" stands for any.
+	stirs []string
 	// rivals are the units that have contested one of its objects.
 	rivals object.Set
 	// deleting is set once it has a deletion timestamp.
@@ -169,7 +169,7 @@ func (b *board) finish(p *pass) {
 		if b.subscribers[topic][p.id] = p.topics[topic]; p.topics[topic] == 0 {
 			if delete(n.topics, topic); topic.Is(release.Kind) {
 				// Nothing tells of changes from here on.
-				n.stirred++
+				n.stirs = []string{""}
 			}
 			if delete(b.subscribers[topic], p.id); len(b.subscribers[topic]) == 0 {
 				delete(b.subscribers, topic)
@@ -214,11 +214,24 @@ func (b *board) touchKind(kind schema.GroupKind, what interest) {
 	}
 }
 
+// stir announces a change of one release's storage, or with the zero ID of any.
+func (b *board) stir(storage object.ID, version string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	topics := []object.ID{storage}
+	if storage == (object.ID{}) {
+		topics = slices.DeleteFunc(slices.Collect(maps.Keys(b.subscribers)), func(topic object.ID) bool { return !topic.Is(release.Kind) })
+	}
+	for _, topic := range topics {
+		for id := range b.subscribers[topic] {
+			b.node(id).stirs = append(b.node(id).stirs, version)
+			b.schedule(id)
+		}
+	}
+}
+
 func (b *board) announce(topic object.ID, what interest) {
 	for id, how := range b.subscribers[topic] {
-		if topic.Is(release.Kind) {
-			b.node(id).stirred++
-		}
 		if how&what&reads != 0 {
 			b.outdate(id)
 		} else if how&what != 0 {

@@ -8,10 +8,8 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"holdfast/internal/drift"
 	"holdfast/internal/object"
@@ -53,28 +51,11 @@ func (p *pass) ensureHelmChart(wanted *sourcev1.HelmChart) error {
 		}
 		spec := have.Spec
 		spec.Suspend = false
-		covers := func(have, want map[string]string) bool {
-			return maps.Equal(labels.Merge(have, want), labels.Merge(have, nil))
-		}
-		if reflect.DeepEqual(spec, wanted.Spec) && covers(have.Labels, wanted.Labels) && covers(have.Annotations, wanted.Annotations) {
+		if reflect.DeepEqual(spec, wanted.Spec) && hasMetadataOf(have, wanted) {
 			return nil
 		}
 	}
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(wanted)
-	if err != nil {
-		return err
-	}
-	delete(content, "status")
-	resource, err := p.api.Resource(id, sourcev1.GroupVersion.Version)
-	if err != nil {
-		return err
-	}
-	answer, err := resource.Apply(p.ctx, id.Name, &object.Object{Object: content}, metav1.ApplyOptions{FieldManager: drift.HelmManager, Force: true})
-	if err != nil {
-		return fmt.Errorf("write %s: %w", id, err)
-	}
-	p.helmCharts.offer(answer)
-	return nil
+	return p.writeOwned(wanted, drift.HelmManager)
 }
 
 // dropHelmCharts deletes the HelmCharts that were made for this unit, but for one.
@@ -90,12 +71,8 @@ func (p *pass) dropHelmCharts(keep object.ID) error {
 		if owner, _ := object.LabelledOwner(object.HelmRelease, chart.Labels); owner != p.id {
 			continue
 		}
-		resource, err := p.api.Resource(id, sourcev1.GroupVersion.Version)
-		if err == nil {
-			err = resource.Delete(p.ctx, id.Name, *metav1.NewPreconditionDeleteOptions(string(chart.UID)))
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("delete %s: %w", id, err)
+		if err := p.deleteOwned(id, chart.UID); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -57,10 +57,11 @@ type reconciler struct {
 }
 
 func newReconciler(ctx context.Context, api *watch.API, records *record.Store, metrics *metrics, shelf *shelf, options Options) *reconciler {
+	pace := newPace()
 	r := &reconciler{
 		options: options, api: api, records: records, metrics: metrics, shelf: shelf, fetcher: &source.Fetcher{CacheDir: options.CacheDir},
-		renderer: isolate.NewPool(options.Limits), journals: journal.NewWriter(api.Core), notifier: notify.New(api.Core),
-		pace: newPace(), kinds: map[schema.GroupKind]anyKind{},
+		renderer: isolate.NewPool(options.Limits), journals: journal.NewWriter(api.Core, pace.lull), notifier: notify.New(api.Core, pace.lull),
+		pace: pace, kinds: map[schema.GroupKind]anyKind{},
 	}
 	r.board = newBoard(records, func(p *pass) { r.kinds[p.id.GroupKind()].run(p.begin(ctx, r)) })
 	r.cluster = cluster.New(ctx, api, records, observer{r})
@@ -131,7 +132,7 @@ func (r *reconciler) followInputs(ctx context.Context, kind schema.GroupKind) <-
 	changed := func(obj *object.Object) {
 		r.board.touch(object.IDOf(obj), reads)
 		if labels := obj.GetLabels(); labels["owner"] == "helm" {
-			r.board.touch(object.NewID(release.Kind, obj.GetNamespace(), labels["name"]), follows)
+			r.board.stir(object.NewID(release.Kind, obj.GetNamespace(), labels["name"]), obj.GetResourceVersion())
 		} else if labels[journal.Label] != "" {
 			r.journals.Exists(obj.GetNamespace(), obj.GetName())
 		}
@@ -147,7 +148,7 @@ func (r *reconciler) followInputs(ctx context.Context, kind schema.GroupKind) <-
 		// What was deleted while the watch was down has no event.
 		Listed: func(object.Set, string) {
 			r.board.touchKind(kind, reads)
-			r.board.touchKind(release.Kind, follows)
+			r.board.stir(object.ID{}, "")
 			firstList()
 		},
 	})

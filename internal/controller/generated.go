@@ -9,10 +9,8 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	generatorv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"holdfast/internal/object"
 )
@@ -44,26 +42,11 @@ func (p *pass) ensureArtifact(id object.ID, wanted *sourcev1.ExternalArtifact) e
 		if _, alive := p.generators.cache.Get(owner); !isGenerated || alive && owner != p.id {
 			return fmt.Errorf("%s already exists, and another controller or generator writes it; rename the artifact, or delete that one", id)
 		}
-		covers := func(have, want labels.Set) bool { return labels.Equals(labels.Merge(have, want), have) }
-		if reflect.DeepEqual(have.Spec, wanted.Spec) && covers(have.Labels, wanted.Labels) && covers(have.Annotations, wanted.Annotations) {
+		if reflect.DeepEqual(have.Spec, wanted.Spec) && hasMetadataOf(have, wanted) {
 			return nil
 		}
 	}
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(wanted)
-	if err != nil {
-		return err
-	}
-	delete(content, "status")
-	resource, err := p.api.Resource(id, sourcev1.GroupVersion.Version)
-	if err != nil {
-		return err
-	}
-	answer, err := resource.Apply(p.ctx, id.Name, &object.Object{Object: content}, metav1.ApplyOptions{FieldManager: generatorManager, Force: true})
-	if err != nil {
-		return fmt.Errorf("write %s: %w", id, err)
-	}
-	p.externalArtifacts.offer(answer)
-	return nil
+	return p.writeOwned(wanted, generatorManager)
 }
 
 // dropArtifacts deletes the generator's ExternalArtifacts but for those to keep.
@@ -78,13 +61,7 @@ func (p *pass) dropArtifacts(keep *outputs) error {
 		if owner, isGenerated := generatorOf(e); !isGenerated || owner != p.id {
 			continue
 		}
-		resource, err := p.api.Resource(id, sourcev1.GroupVersion.Version)
-		if err == nil {
-			err = resource.Delete(p.ctx, id.Name, *metav1.NewPreconditionDeleteOptions(string(e.UID)))
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			errs = append(errs, fmt.Errorf("delete %s: %w", id, err))
-		}
+		errs = append(errs, p.deleteOwned(id, e.UID))
 	}
 	return errors.Join(errs...)
 }

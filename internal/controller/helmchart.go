@@ -30,7 +30,7 @@ func helmChartKind() *kind[*sourcev1.HelmChart] {
 }
 
 func sourceOfChart(c *sourcev1.HelmChart) object.ID {
-	return object.NewID(object.SourceKind(c.Spec.SourceRef.Kind), c.Namespace, c.Spec.SourceRef.Name)
+	return object.SourceID(c.Namespace, c.Spec.SourceRef.Kind, "", c.Spec.SourceRef.Name)
 }
 
 // packaged is what a HelmChart remembers.

@@ -70,7 +70,7 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 		return result
 	}
 	g := newReleasing(p, r)
-	stirred := g.followStorage()
+	g.reviewStorage()
 	g.readInputs()
 	if rival, taken := g.rival(); taken {
 		return g.awaitHandover(rival)
@@ -83,14 +83,13 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 		g.notice("upgrade.force and rollback.force replace nothing, as in Flux under server-side apply; to have an object recreated, annotate it with " + object.ForceEnabled.Key + ": enabled")
 	}
 	g.readRequests()
-	seen := seenStorage{generation: r.Generation, stirred: stirred}
-	if got, step, calm := g.recallStorage(seen); calm {
+	if got, step, calm := g.recallStorage(); calm {
 		g.showHistory(got.History)
 		defer g.showRecord()
 		return g.rest(step, got)
 	}
 	g.memory.seen = seenStorage{}
-	for i := range mostSteps {
+	for range mostSteps {
 		got, err := g.observe()
 		if err == nil {
 			err = g.readRollback(got)
@@ -99,8 +98,8 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 			return fail(meta.ReconciliationFailedReason, err)
 		}
 		step := release.Next(g.job.Want, got)
-		if seen.history = got.History; i == 0 && step.Do == release.Nothing && g.job.Target() == g.job.Want.Target {
-			g.memory.seen = seen
+		if step.Do == release.Nothing && g.job.Target() == g.job.Want.Target {
+			g.memory.seen = seenStorage{got.History, r.Generation, g.job.Written()}
 		}
 		if result, final := g.take(step, got); final {
 			if result.verdict != waiting && result.verdict != pending {

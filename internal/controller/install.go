@@ -89,21 +89,15 @@ func (r Root) create(ctx context.Context, api *watch.API, namespace string) erro
 			},
 		},
 	} {
-		if err := applyRoot(ctx, api, typed); err != nil {
+		if err := applyRoot(ctx, api, typed, namespace); err != nil {
 			return fmt.Errorf("create the root %s from --url, --branch and --path: %w", typed.GetObjectKind().GroupVersionKind().Kind, err)
 		}
 	}
 	return nil
 }
 
-func applyRoot(ctx context.Context, api *watch.API, typed runtime.Object) error {
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
-	if err != nil {
-		return err
-	}
-	delete(content, "status")
-	obj := &object.Object{Object: content}
-	live, err := api.Get(ctx, object.IDOf(obj), "v1")
+func applyRoot(ctx context.Context, api *watch.API, typed runtime.Object, namespace string) error {
+	live, err := api.Get(ctx, object.NewID(typed.GetObjectKind().GroupVersionKind().GroupKind(), namespace, namespace), "v1")
 	if err != nil {
 		return err
 	}
@@ -113,9 +107,6 @@ func applyRoot(ctx context.Context, api *watch.API, typed runtime.Object) error 
 			return nil
 		}
 	}
-	resource, err := api.Resource(object.IDOf(obj), "v1")
-	if err == nil {
-		_, err = resource.Apply(ctx, obj.GetName(), obj, metav1.ApplyOptions{FieldManager: ownManager, Force: true})
-	}
+	_, err = applyOwned(ctx, api, typed, ownManager)
 	return err
 }

@@ -53,7 +53,7 @@ type kustomizing struct {
 func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 	z := kustomizing{p, k, recall[built](p)}
 	reference := k.Spec.SourceRef
-	from := object.NewID(object.SourceKind(reference.Kind), cmp.Or(reference.Namespace, k.Namespace), reference.Name)
+	from := object.SourceID(k.Namespace, reference.Kind, reference.Namespace, reference.Name)
 	p.publish(func(state *published) {
 		state.Source, state.Inputs = from, append(render.Inputs(k), p.id, from)
 	})

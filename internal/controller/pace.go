@@ -14,7 +14,8 @@ const (
 	// workers bounds how many passes render or write at once. Waiting holds none.
 	workers = 8
 	// courtesy is the longest that a status with no news waits for the passes that have work.
-	courtesy = 2 * time.Second
+	courtesy    = 2 * time.Second
+	longestLull = 5 * time.Second
 	// headStart is enough for the passes that a commit wakes to have asked for a worker.
 	headStart = 20 * time.Millisecond
 	// idleAfter is how long after the last work its memory is given back.
@@ -64,6 +65,14 @@ func (p *pace) backlog() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.busy > workers
+}
+
+// lull waits while passes queue for a worker, but not for longer than a few seconds from the given time.
+// Events and journals go through it, since nobody is waiting for them.
+func (p *pace) lull(since time.Time) {
+	if p.backlog() {
+		p.awaitCalm(time.After(longestLull-time.Since(since)), nil)
+	}
 }
 
 // yield waits for a turn to write a status that has no news. It stops waiting if the pass is woken.

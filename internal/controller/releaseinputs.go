@@ -138,7 +138,7 @@ func (p *pass) chartObject(r *helmv2.HelmRelease) (id object.ID, err error) {
 	var templated object.ID
 	switch reference := r.Spec.ChartRef; {
 	case reference != nil:
-		id = object.NewID(object.SourceKind(reference.Kind), cmp.Or(reference.Namespace, r.Namespace), reference.Name)
+		id = object.SourceID(r.Namespace, reference.Kind, reference.Namespace, reference.Name)
 	case r.Spec.Chart != nil:
 		wanted := helmChartFor(p.id, r)
 		id = object.NewID(object.HelmChart, wanted.Namespace, wanted.Name)

@@ -12,6 +12,7 @@ import (
 	"holdfast/internal/object"
 	"holdfast/internal/permit"
 	"holdfast/internal/plan"
+	"holdfast/internal/record"
 	"holdfast/internal/release"
 )
 
@@ -27,7 +28,12 @@ func (m monitor) Planned(work plan.Plan) bool {
 }
 
 func (m monitor) Sweep(how release.Removal) ([]cluster.Change, error) {
-	result, err := m.sweep(m.r, how)
+	sweep := m.sweep
+	if m.records.IDs(m.id, record.Dropped) == nil {
+		// The record is saved when the action ends, or begins to wait.
+		sweep = m.sweepUnsaved
+	}
+	result, err := sweep(m.r, how)
 	return result.changes, err
 }
 
@@ -35,6 +41,7 @@ func (m monitor) Waiting(message string) { m.waiting(message, nil) }
 
 func (m monitor) waiting(message string, units []object.ID) {
 	m.stepAside()
+	m.cluster.SaveSoon(m.id)
 	m.report(message)
 	message = m.mask(message)
 	m.publish(func(state *published) {

@@ -1,23 +1,26 @@
 package controller
 
 import (
+	"slices"
+
 	"holdfast/internal/object"
 	"holdfast/internal/permit"
 	"holdfast/internal/release"
 )
 
-// seenStorage holds until the watch reports a change, which the node counts, or the spec has one.
+// seenStorage holds until the spec changes, or the watch reports a write that is not among our own.
 type seenStorage struct {
 	history    release.History
 	generation int64
-	stirred    int
+	// written are the resource versions that our own writes made.
+	written []string
 }
 
 // recallStorage spares a release that has nothing to do the reading of its storage.
-func (g *releasing) recallStorage(now seenStorage) (got release.Observed, step release.Step, calm bool) {
+func (g *releasing) recallStorage() (got release.Observed, step release.Step, calm bool) {
 	seen := g.memory.seen
 	header, _ := g.records.Header(g.id)
-	if seen.history == nil || seen.generation != now.generation || seen.stirred != now.stirred || g.request != "" ||
+	if seen.history == nil || seen.generation != g.r.Generation || g.request != "" ||
 		header.Rollback != nil || g.r.Annotations[permit.RollbackAt] != "" || header.Release == nil || header.Release.Failure != nil {
 		return got, step, false
 	}
@@ -26,8 +29,8 @@ func (g *releasing) recallStorage(now seenStorage) (got release.Observed, step r
 	return got, step, step.Do == release.Nothing
 }
 
-// followStorage subscribes to the release's storage, and returns how often that has changed.
-func (g *releasing) followStorage() int {
+// followStorage subscribes to the release's storage.
+func (g *releasing) followStorage() {
 	follow := func(target release.Target) {
 		g.subscribe(follows, object.NewID(release.Kind, target.StorageNamespace, target.Name))
 	}
@@ -37,9 +40,17 @@ func (g *releasing) followStorage() int {
 			g.subscribe(follows, g.job.Awaited()...)
 		}
 	}
+}
+
+// reviewStorage forgets what was seen, if someone else has written since.
+func (g *releasing) reviewStorage() {
+	g.followStorage()
 	g.board.mu.Lock()
 	defer g.board.mu.Unlock()
-	return g.node.stirred
+	if slices.ContainsFunc(g.node.stirs, func(version string) bool { return !slices.Contains(g.memory.seen.written, version) }) {
+		g.memory.seen = seenStorage{}
+	}
+	g.node.stirs = nil
 }
 
 func (g *releasing) observe() (release.Observed, error) {

@@ -46,13 +46,18 @@ const reassessAfter = time.Minute
 // sweep deletes what a unit has dropped, as far as that is safe now, and shows the rest in its conditions.
 // Nothing waits for a sweep, so a sweep may wait for anything.
 func (p *pass) sweep(unit unitObject, how release.Removal) (swept, error) {
+	result, err := p.sweepUnsaved(unit, how)
+	return result, errors.Join(err, p.records.Save(p.ctx, p.id))
+}
+
+func (p *pass) sweepUnsaved(unit unitObject, how release.Removal) (swept, error) {
 	result, err := p.sweepOnce(unit, how)
 	if result.held != "" && conditionOf(unit, journal.HeldCondition).Message != result.held {
 		p.tell(permit.DeletionHeld, journal.Entry{Kind: journal.Hold, Message: result.held})
 	}
 	showIf(unit, journal.HeldCondition, permit.DeletionHeld, result.held)
 	showIf(unit, journal.PruningCondition, meta.ProgressingReason, result.waiting)
-	return result, errors.Join(err, p.records.Save(p.ctx, p.id))
+	return result, err
 }
 
 func (p *pass) sweepOnce(unit unitObject, how release.Removal) (result swept, err error) {

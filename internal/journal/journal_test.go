@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -117,7 +118,7 @@ func TestWriter(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			// The bubble's clock stands still, so the writer's timers never fire.
 			synctest.Test(t, func(t *testing.T) {
-				writer := NewWriter(&test.cluster)
+				writer := NewWriter(&test.cluster, func(time.Time) {})
 				for _, message := range []string{"a", "b"} {
 					writer.Add(apps, Entry{Message: message})
 					writer.FlushAll(t.Context())

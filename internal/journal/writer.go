@@ -28,6 +28,7 @@ const (
 // Writer writes journals in the background. Adding to one never blocks.
 type Writer struct {
 	configMaps typed.ConfigMapsGetter
+	lull       func(since time.Time)
 
 	mu     sync.Mutex
 	drafts map[object.ID]*draft
@@ -43,9 +44,9 @@ type draft struct {
 	timer    *time.Timer
 }
 
-// NewWriter returns a writer with nothing to write.
-func NewWriter(configMaps typed.ConfigMapsGetter) *Writer {
-	return &Writer{configMaps: configMaps, drafts: map[object.ID]*draft{}, existing: object.Set{}}
+// NewWriter returns a writer with nothing to write. Lull may hold back a write that nobody has asked for.
+func NewWriter(configMaps typed.ConfigMapsGetter, lull func(since time.Time)) *Writer {
+	return &Writer{configMaps: configMaps, lull: lull, drafts: map[object.ID]*draft{}, existing: object.Set{}}
 }
 
 // Exists tells the writer of a journal's ConfigMap. It only saves a request.
@@ -77,7 +78,11 @@ func (w *Writer) edit(unit object.ID, delay time.Duration, edit func(*draft)) {
 	edit(d)
 	d.entries = d.entries[max(0, len(d.entries)-mostEntries):]
 	if d.timer == nil {
-		d.timer = time.AfterFunc(delay, func() { w.Flush(context.Background(), unit) })
+		since := time.Now()
+		d.timer = time.AfterFunc(delay, func() {
+			w.lull(since)
+			w.Flush(context.Background(), unit)
+		})
 	}
 }
 

@@ -20,6 +20,8 @@ type Event struct {
 	Warning bool
 	Reason  string
 	Message string
+
+	at time.Time
 }
 
 const (
@@ -31,15 +33,17 @@ const (
 type Notifier struct {
 	events typed.EventsGetter
 	queue  chan Event
+	lull   func(since time.Time)
 }
 
-// New returns a notifier that holds its events until it runs.
-func New(events typed.EventsGetter) *Notifier {
-	return &Notifier{events: events, queue: make(chan Event, backlog)}
+// New returns a notifier that holds its events until it runs. Lull may hold each write back.
+func New(events typed.EventsGetter, lull func(since time.Time)) *Notifier {
+	return &Notifier{events: events, lull: lull, queue: make(chan Event, backlog)}
 }
 
 // Send logs the event and queues it. If the queue is full, the log line is all that remains.
 func (n *Notifier) Send(event Event) {
+	event.at = time.Now()
 	level := slog.LevelInfo
 	if event.Warning {
 		level = slog.LevelWarn
@@ -59,6 +63,7 @@ func (n *Notifier) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case event := <-n.queue:
+			n.lull(event.at)
 			if _, err := n.events.Events(event.About.Namespace).Create(ctx, event.object(), metav1.CreateOptions{}); err != nil {
 				slog.Debug("cannot write an Event", "error", err)
 			}
@@ -71,7 +76,7 @@ func (e Event) object() *corev1.Event {
 	if e.Warning {
 		kind = corev1.EventTypeWarning
 	}
-	now := metav1.NewTime(time.Now())
+	now := metav1.NewTime(e.at)
 	return &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{GenerateName: fmt.Sprintf("%.50s-", e.About.Name), Namespace: e.About.Namespace},
 		InvolvedObject: e.About, Type: kind, Reason: e.Reason, Message: fmt.Sprintf("%.*s", longestMessage, e.Message),

@@ -64,15 +64,23 @@ func (s *Store) Tidy(ctx context.Context) error {
 	return s.keepOnly(ctx, &record{stored: s.strays}, nil)
 }
 
-// Save writes a unit's record if it has changed.
-func (s *Store) Save(ctx context.Context, unit object.ID) error {
+// lockSaving returns a unit's record with its saving lock held, or nil if there is none.
+func (s *Store) lockSaving(unit object.ID) *record {
 	s.mu.RLock()
 	r := s.records[unit]
 	s.mu.RUnlock()
+	if r != nil {
+		r.saving.Lock()
+	}
+	return r
+}
+
+// Save writes a unit's record if it has changed.
+func (s *Store) Save(ctx context.Context, unit object.ID) error {
+	r := s.lockSaving(unit)
 	if r == nil {
 		return nil
 	}
-	r.saving.Lock()
 	defer r.saving.Unlock()
 	s.mu.Lock()
 	if !r.dirty || s.records[unit] != r {
@@ -144,13 +152,10 @@ func (s *Store) keepOnly(ctx context.Context, r *record, names []string) error {
 
 // Delete removes a unit's record, from memory and from the cluster.
 func (s *Store) Delete(ctx context.Context, unit object.ID) error {
-	s.mu.RLock()
-	r := s.records[unit]
-	s.mu.RUnlock()
+	r := s.lockSaving(unit)
 	if r == nil {
 		return nil
 	}
-	r.saving.Lock()
 	defer r.saving.Unlock()
 	if err := s.keepOnly(watch.As(ctx, ""), r, nil); err != nil {
 		return fmt.Errorf("delete the applied record: %w", err)
@@ -171,13 +176,10 @@ func (s *Store) Lost(secretName string) (object.ID, bool) {
 		if !strings.HasPrefix(secretName, headName(unit)) {
 			continue
 		}
-		s.mu.RLock()
-		r := s.records[unit]
-		s.mu.RUnlock()
+		r := s.lockSaving(unit)
 		if r == nil {
 			break
 		}
-		r.saving.Lock()
 		defer r.saving.Unlock()
 		if !slices.Contains(r.stored, secretName) {
 			break

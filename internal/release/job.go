@@ -132,6 +132,9 @@ func (j *Job) open(ctx context.Context, target Target) (err error) {
 // Target returns the release that Observe looked at.
 func (j *Job) Target() Target { return j.target }
 
+// Written returns the resource versions that the job has given the Secrets of that release.
+func (j *Job) Written() []string { return j.storage.written }
+
 // Done is the outcome of a step.
 type Done struct {
 	// Version is the revision that the step made, or 0.

@@ -48,6 +48,7 @@ type storage struct {
 	secrets map[string]*corev1.Secret
 	// damaged holds the keys of the Secrets that cannot be read. They count as missing.
 	damaged map[string]bool
+	written []string
 	// beforeCreate may change or refuse a new revision, and returns its mark.
 	beforeCreate func(*helm.Release) (mark, error)
 }
@@ -140,7 +141,7 @@ func (s *storage) write(key string, release *helm.Release, m mark) error {
 	case err != nil:
 		return fmt.Errorf("store revision %d: %w", release.Version, err)
 	}
-	s.secrets[key] = secret
+	s.secrets[key], s.written = secret, append(s.written, secret.ResourceVersion)
 	return nil
 }
 
