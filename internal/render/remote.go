@@ -30,7 +30,7 @@ var (
 // parseRemote reads a URL as kustomize does, and returns the path within what it names.
 func parseRemote(reference string, mayBeFolder bool) (remote object.Remote, within string, err error) {
 	text := scpLike.ReplaceAllString(strings.TrimPrefix(reference, "git::"), "ssh://$1/")
-	if rest, isGitHub := strings.CutPrefix(text, "github.com"); isGitHub {
+	if rest, isGitHub := strings.CutPrefix(text, "github.com"); isGitHub && strings.IndexAny(rest, ":/") == 0 {
 		text = "https://github.com/" + rest[1:]
 	}
 	address, err := url.Parse(text)

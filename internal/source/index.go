@@ -63,6 +63,7 @@ func readIndex(text *io.SectionReader) (*index, error) {
 		scan = x.scanJSON
 	}
 	if scan(reader) != nil {
+		x.sections = nil
 		return x, x.parseWhole()
 	}
 	return x, nil
