@@ -45,7 +45,6 @@ type Cluster struct {
 	life context.Context
 	// slots bounds the requests of syncs. Heals take none, so they never queue behind a rollout.
 	slots chan struct{}
-	heals precedence
 	// claiming makes looking for an object's owner and becoming it one step.
 	claiming sync.Mutex
 
@@ -238,7 +237,6 @@ func each[T any](c *Cluster, items []T, work func(T) error) []error {
 	var running sync.WaitGroup
 	for i, item := range items {
 		c.slots <- struct{}{}
-		c.heals.yield()
 		running.Go(func() {
 			defer func() { <-c.slots }()
 			faults[i] = work(item)

@@ -234,9 +234,6 @@ func (e *exam) restore(ctx context.Context, applied drift.Applied, rules drift.R
 		}
 		return
 	}
-	if e.urgency == Unasked {
-		defer e.heals.take()()
-	}
 	if !e.admitted(ctx) {
 		return
 	}

@@ -76,8 +76,14 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 		return g.awaitHandover(rival)
 	}
 	// A release of this name may be someone else's, and is not touched before we know what is wanted of it.
-	if header, _ := p.records.Header(p.id); g.inputs == nil && header.Release == nil && len(r.Status.History) == 0 {
-		return g.rest(release.Step{}, release.Observed{})
+	if header, _ := p.records.Header(p.id); header.Release == nil && len(r.Status.History) == 0 {
+		if g.inputs == nil {
+			return g.rest(release.Step{}, release.Observed{})
+		}
+		// Helm's storage would only have to be read again after the wait.
+		if result, closed, stuck := g.barrier(g.memory.seenAt); closed && !stuck {
+			return result
+		}
 	}
 	if r.GetUpgrade().Force || r.GetRollback().Force {
 		g.notice("upgrade.force and rollback.force replace nothing, as in Flux under server-side apply; to have an object recreated, annotate it with " + object.ForceEnabled.Key + ": enabled")
