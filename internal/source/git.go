@@ -43,9 +43,20 @@ type Git struct {
 }
 
 // Fetch resolves the ref, and returns have if a fetch would make the same again.
-// Otherwise it fetches the one commit into storage that it then throws away.
+// Otherwise it fetches the one commit, or of a large repository what have lacks of it.
 func (g Git) Fetch(ctx context.Context, f *Fetcher, have *Snapshot) (*Snapshot, error) {
 	g.limits = cmp.Or(g.limits, gitLimits{download: MaxBytes, unpacked: maxGitUnpacked})
+	snapshot, err := g.call(ctx, f, have)
+	if errors.Is(err, errIncrement) && ctx.Err() == nil {
+		// Have has given its store up, so this one starts from nothing.
+		return g.call(ctx, f, have)
+	}
+	return snapshot, err
+}
+
+var errIncrement = errors.New("cannot fetch only the changes")
+
+func (g Git) call(ctx context.Context, f *Fetcher, have *Snapshot) (*Snapshot, error) {
 	remote, err := g.remote(ctx, f)
 	if err != nil {
 		return nil, err
@@ -67,11 +78,34 @@ func (g Git) fetch(ctx context.Context, f *Fetcher, remote *gitRemote, have *Sna
 	if have != nil && have.recipe == recipe {
 		return have, nil
 	}
-	store, err := newGitStore(f, g.limits.unpacked)
-	if err != nil {
+	var store *gitStore
+	if have != nil {
+		store = have.store.Swap(nil)
+	}
+	incremental := store != nil
+	if !incremental {
+		if store, err = newGitStore(f, g.limits.unpacked); err != nil {
+			return nil, err
+		}
+	}
+	snapshot, err := g.fill(ctx, f, remote, target, store)
+	if err == nil && !g.Submodules && store.worthKeeping() {
+		snapshot.store.Store(store)
+	} else {
+		store.close()
+	}
+	switch {
+	case err != nil && incremental && ctx.Err() == nil:
+		return nil, errIncrement
+	case err != nil:
 		return nil, err
 	}
-	defer store.close()
+	snapshot.recipe = recipe
+	return snapshot, nil
+}
+
+// fill completes the store, and makes the snapshot from it.
+func (g Git) fill(ctx context.Context, f *Fetcher, remote *gitRemote, target gitTarget, store *gitStore) (*Snapshot, error) {
 	if err := remote.download(ctx, target, store); err != nil {
 		return nil, err
 	}
@@ -89,7 +123,7 @@ func (g Git) fetch(ctx context.Context, f *Fetcher, remote *gitRemote, have *Sna
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", remote, err)
 	}
-	snapshot.recipe = recipe
+	store.whole, store.firstSize = commit.Hash, cmp.Or(store.firstSize, store.size)
 	return snapshot, nil
 }
 

@@ -212,3 +212,60 @@ func BenchmarkGit50000Files(b *testing.B) {
 		fetchGit(b, g, nil)
 	}
 }
+
+// largeFiles are enough for a store to be kept.
+func largeFiles() (files []string) {
+	for i := range 2100 {
+		files = append(files, fmt.Sprintf("%d/%d=content %[2]d", i%10, i))
+	}
+	return files
+}
+
+// wantIncrements demands that each later fetch gives what a fresh one does, and adds only what has changed.
+func wantIncrements(t *testing.T, repo gitRepo, g Git) {
+	t.Helper()
+	first := repo.commit(largeFiles()...)
+	have := fetchGit(t, g, nil)
+	for i, change := range []func(){
+		func() { repo.commit("0/0=changed") },
+		func() { repo.commit("0/0=passing"); repo.commit("new=file") },
+		func() { repo.git("reset", "--hard", first) },
+		func() {
+			repo.git("commit", "--amend", "--message", "Rewritten")
+			repo.git("reflog", "expire", "--expire=now", "--all")
+			repo.git("gc", "--prune=now")
+		},
+	} {
+		store := have.store.Load()
+		before := store.size
+		change()
+		have = fetchGit(t, g, have)
+		if fresh := fetchGit(t, g, nil); have.Digest != fresh.Digest || have.Revision != fresh.Revision {
+			t.Fatalf("change %d gives %s, and a fresh fetch %s", i, have.Revision, fresh.Revision)
+		}
+		if i < 2 && (have.store.Load() != store || store.size-before > before/4) {
+			t.Fatalf("change %d has added %d bytes to %d, or started afresh", i, store.size-before, before)
+		}
+	}
+}
+
+func TestALargeRepositoryIsFetchedByItsChanges(t *testing.T) {
+	repo, g := servedRepo(t, nil)
+	wantIncrements(t, repo, g)
+}
+
+func TestAServerThatRefusesIncrementsIsAskedForAll(t *testing.T) {
+	var refusals atomic.Int32
+	repo, g := servedRepo(t, func(_ *http.Request, body string) int {
+		if strings.Contains(body, "have ") {
+			refusals.Add(1)
+			return http.StatusBadRequest
+		}
+		return 0
+	})
+	repo.commit(largeFiles()...)
+	have := fetchGit(t, g, nil)
+	if commit := repo.commit("new=file"); Hash(fetchGit(t, g, have).Revision) != commit || refusals.Load() != 1 {
+		t.Errorf("the new commit has not come, or there were %d refusals", refusals.Load())
+	}
+}

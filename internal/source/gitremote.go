@@ -23,8 +23,9 @@ import (
 
 func init() {
 	// Azure DevOps serves only clients that offer multi_ack. go-git hides it because it
-	// cannot negotiate that way, but a fetch that starts from nothing does not negotiate.
-	transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack}
+	// cannot negotiate that way, but a fetch of one round does not negotiate. It also hides
+	// thin-pack, without which a shallow fetch gets every file again.
+	transport.UnsupportedCapabilities = nil
 }
 
 const (
@@ -227,7 +228,11 @@ func (r *gitRemote) pack(ctx context.Context, wants []plumbing.Hash, shallow boo
 	offered := r.advertised.Capabilities
 	request := packp.NewUploadPackRequestFromCapabilities(offered)
 	request.Wants = wants
-	request.Capabilities.Delete(capability.ThinPack)
+	if store.whole.IsZero() || !shallow || !offered.Supports(capability.Shallow) {
+		request.Capabilities.Delete(capability.ThinPack)
+	} else {
+		request.Haves, request.Shallows = []plumbing.Hash{store.whole}, []plumbing.Hash{store.whole}
+	}
 	// Neither capability takes a value, so Set cannot fail.
 	if offered.Supports(capability.NoProgress) {
 		_ = request.Capabilities.Set(capability.NoProgress)

@@ -188,3 +188,9 @@ func TestGitRepositoryIgnoresSpelling(t *testing.T) {
 		}
 	}
 }
+
+func TestALargeRepositoryIsFetchedByItsChangesOverSSH(t *testing.T) {
+	root := t.TempDir()
+	g, _ := serveSSH(t, root, "")
+	wantIncrements(t, newGitRepo(t, root, "repo"), g)
+}

@@ -21,13 +21,21 @@ const (
 	maxGitInMemory = 256 << 20
 )
 
-// gitStore holds the inflated objects of one fetch in a scratch file, and only their places in memory.
+// gitStore holds the inflated objects of one repository in a scratch file, and only their places in memory.
 // Each is filed under the hash of what arrived, so a signed commit vouches for all its files.
 type gitStore struct {
 	file       *os.File
 	writer     *bufio.Writer
 	size, most int64
 	objects    map[plumbing.Hash]gitExtent
+	// whole is the last commit that it has every object of, and firstSize is the size after the first.
+	whole     plumbing.Hash
+	firstSize int64
+}
+
+// worthKeeping reports whether the next fetch should add to this store: it is large, and not yet mostly the past.
+func (s *gitStore) worthKeeping() bool {
+	return (len(s.objects) > 2000 || s.firstSize > 4<<20) && s.size < 2*s.firstSize
 }
 
 type gitExtent struct {

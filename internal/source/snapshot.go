@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -37,6 +38,8 @@ type Snapshot struct {
 
 	// recipe is set for Git; see [Git.recipe].
 	recipe string
+	// store is what a large one was made from, until the next fetch takes it.
+	store atomic.Pointer[gitStore]
 
 	// Only the snapshot of a Helm repository uses these.
 	etag  string
