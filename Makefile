@@ -19,8 +19,10 @@ helm_stamp = -X $(1)/internal/version.version=$(call version,$(1))
 SANDBOX_MODULE := sandbox/go.mod sandbox/go.sum
 CLUSTER := bin/controlplane bin/kubectl bin/helm bin/sandbox
 COMPILE := sandbox/compile.sh
+PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+ARCHES := amd64 arm64
 
-.PHONY: build sandbox test lint bench demo generate clean help FORCE
+.PHONY: build sandbox test lint bench soak dist image demo generate clean help FORCE
 # Each build uses every core, and compiles packages that the next one needs.
 .NOTPARALLEL:
 
@@ -42,14 +44,23 @@ lint: $(LINT) ## Run go vet and golangci-lint on both modules
 bench: $(CLUSTER) build ## Measure Holdfast; ARGS='-flux DIR' measures Flux beside it (Linux only)
 	cd bench && go run ./fleet $(ARGS)
 
+soak: sandbox build ## Run random faults for SOAK (10m), and check that memory and goroutines stay flat
+	go test -count=1 -timeout=0 -v ./e2e -run '^TestSoak$$' -soak=$(or $(SOAK),10m)
+
+dist: $(PLATFORMS:%=dist/%/holdfast) ## Build static archives and their checksums into dist/
+	go run ./tools/release dist dist
+
+image: $(ARCHES:%=dist/linux-%/holdfast) ## Build dist/holdfast-image.tar, or push to IMAGE=REGISTRY/NAME:TAG
+	go run ./tools/release image -push='$(IMAGE)' -authorities='$(AUTHORITIES)' dist $(ARCHES)
+
 demo: $(CLUSTER) build ## Start a local cluster, break it, and watch Holdfast repair it
 	@exec bin/sandbox demo --repository examples
 
 generate: ## Regenerate generated files
 	go generate ./...
 
-clean: ## Remove bin/
-	rm -rf bin
+clean: ## Remove bin/ and dist/
+	rm -rf bin dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -57,6 +68,9 @@ help: ## List these targets
 # Go knows best whether this is stale, and does not link it again if it is not.
 bin/holdfast: FORCE
 	@$(COMPILE) $@ . ./cmd/holdfast
+
+dist/%/holdfast: FORCE
+	@CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) GOFLAGS="$$(go env GOFLAGS) -trimpath" $(COMPILE) $@ . ./cmd/holdfast -s -w
 
 bin/sandbox: $(SANDBOX_MODULE) $(shell find sandbox/cmd/sandbox sandbox/internal -type f)
 	@$(COMPILE) $@ sandbox ./cmd/sandbox -s -w

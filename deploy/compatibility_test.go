@@ -22,7 +22,7 @@ var specs = []reflect.Type{
 }
 
 // whole matches the types that are one value to a user.
-var whole = regexp.MustCompile(`^(Duration|JSON|Selector|AccessFrom|KubeConfigReference|BucketSTSSpec|(Local|Namespaced|CrossNamespace)\w*Reference)$`)
+var whole = regexp.MustCompile(`^(Duration|JSON|Selector|AccessFrom|SecretKeyReference|BucketSTSSpec|(Local|Namespaced|CrossNamespace)\w*Reference)$`)
 
 // fieldsOf adds the path of every field below a type, with its name in Go.
 func fieldsOf(of reflect.Type, prefix string, into map[string]string) {

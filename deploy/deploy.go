@@ -9,3 +9,8 @@ import "embed"
 //
 //go:embed crds/*.yaml
 var CRDs embed.FS
+
+// Reconciler holds the reconciler's own objects.
+//
+//go:embed holdfast.yaml
+var Reconciler []byte

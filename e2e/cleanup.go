@@ -79,11 +79,13 @@ func (s *Sandbox) forceDelete(ctx context.Context, resource schema.GroupVersionR
 	return nil
 }
 
-// deleteState deletes the records, and the leases that a killed reconciler left.
+// deleteState deletes the records, the leases that a killed reconciler left, and what an installation or a takeover did.
 func (s *Sandbox) deleteState(ctx context.Context) error {
 	records := metav1.ListOptions{LabelSelector: "holdfast.dev/record"}
 	return errors.Join(
 		s.Client.CoreV1().Secrets(systemNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, records),
+		s.Client.AppsV1().Deployments(systemNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
+		s.Client.CoreV1().ConfigMaps(systemNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: "metadata.name!=kube-root-ca.crt"}),
 		s.Client.CoordinationV1().Leases(systemNamespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}),
 	)
 }

@@ -57,23 +57,6 @@ func (s *script) exits(args []string) error {
 	return nil
 }
 
-// control starts, stops, kills or restarts the scenario's own [Reconciler].
-func (s *script) control(args []string) error {
-	switch {
-	case !s.alone:
-		return errors.New("the reconciler is shared with other scenarios; move this one to testdata/alone")
-	case len(args) >= 1 && args[0] == "start":
-		return s.reconciler.Start(args[1:]...)
-	case len(args) == 1 && args[0] == "stop":
-		return s.reconciler.Stop()
-	case len(args) == 1 && args[0] == "kill":
-		return s.reconciler.Kill()
-	case len(args) == 1 && args[0] == "restart":
-		return s.reconciler.Restart()
-	}
-	return errUsage
-}
-
 // metric waits until the reconciler's metrics match.
 func (s *script) metric(args []string) error {
 	if len(args) != 1 {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -97,4 +98,23 @@ func (s *script) parseFilter(args []string) (Filter, error) {
 // what went before. It is for the moment before a count or a silence.
 func (s *script) settle(args []string) error {
 	return Eventually(func() error { return s.quiet(append([]string{"1200ms"}, args...)) })
+}
+
+// impersonated demands that since the mark the reconciler has asked about each of the named objects, and only as the user.
+func (s *script) impersonated(args []string) error {
+	if len(args) < 3 || s.mark == nil {
+		return errUsage
+	}
+	for _, name := range args[2:] {
+		requests, err := s.sandbox.Requests(*s.mark, Filter{User: "holdfast", Namespace: args[1], Name: name})
+		if err != nil || len(requests) == 0 {
+			return cmp.Or(err, fmt.Errorf("there was no request about %s", name))
+		}
+		for _, request := range requests {
+			if request.ImpersonatedUser.Username != args[0] {
+				return fmt.Errorf("not as %s: %s", args[0], request)
+			}
+		}
+	}
+	return nil
 }

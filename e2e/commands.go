@@ -38,19 +38,23 @@ var commands = map[string]struct {
 	"forge":     {(*script).forge, "RELEASE STATUS [OLD NEW]"},
 	"revisions": {(*script).revisions, "[-n NAMESPACE] RELEASE [STATUS...]"},
 
-	"eventually": {(*script).eventually, "[-stdout REGEXP] PROGRAM [ARG...]"},
-	"flux":       {(*script).flux, "ARG..."},
-	"keep":       {(*script).keep, "VAR"},
-	"exits":      {(*script).exits, "CODE PROGRAM [ARG...]"},
-	"reconciler": {(*script).control, "start [FLAG...]|stop|kill|restart"},
-	"metric":     {(*script).metric, "REGEXP"},
+	"eventually":   {(*script).eventually, "[-stdout REGEXP] PROGRAM [ARG...]"},
+	"flux":         {(*script).flux, "ARG..."},
+	"keep":         {(*script).keep, "VAR"},
+	"exits":        {(*script).exits, "CODE PROGRAM [ARG...]"},
+	"reconciler":   {(*script).control, "[-as NAME] start [FLAG...]|stop|kill|restart|freeze|thaw|ends CODE|logs TEXT|neverlogs TEXT"},
+	"othercluster": {(*script).otherCluster, "KUBECONFIG"},
+	"fluxengine":   {(*script).fluxEngine, ""},
+	"fluxstate":    {(*script).stateOfFlux, "record|replay FILE"},
+	"metric":       {(*script).metric, "REGEXP"},
 
 	"webhook": {(*script).webhook, "stamp|deny|off"},
 	"rival":   {(*script).rival, "[-status] -times N|-for DURATION KIND/NAME PATCH, or wait"},
 
-	"requests": {(*script).requests, "mark|max N|exactly N " + filterUsage},
-	"quiet":    {(*script).quiet, "DURATION " + filterUsage},
-	"settle":   {(*script).settle, filterUsage},
+	"requests":     {(*script).requests, "mark|max N|exactly N " + filterUsage},
+	"impersonated": {(*script).impersonated, "USER NAMESPACE NAME..."},
+	"quiet":        {(*script).quiet, "DURATION " + filterUsage},
+	"settle":       {(*script).settle, filterUsage},
 }
 
 // scriptCommands adapts commands to testscript. "!" demands a [mismatch], so

@@ -18,8 +18,10 @@ type fixture struct {
 }
 
 // newFixture has the cluster to itself. Its reconciler is not started yet.
-func newFixture(t *testing.T) *fixture {
-	f := &fixture{Sandbox: Shared(t), t: t}
+func newFixture(t *testing.T) *fixture { return fixtureIn(t, Shared(t)) }
+
+func fixtureIn(t *testing.T, sandbox *Sandbox) *fixture {
+	f := &fixture{Sandbox: sandbox, t: t}
 	f.Reset(t)
 	f.namespace, f.reconciler = f.Namespace(t), f.Reconciler(t)
 	var err error
@@ -64,12 +66,17 @@ func (f *fixture) await(kind, name string, want ...string) {
 // run runs a program of bin/ in the namespace, and demands that it succeeds.
 func (f *fixture) run(program string, args ...string) string {
 	f.t.Helper()
-	cmd := exec.Command(filepath.Join(binDir, program), append(args, "--kubeconfig", f.Kubeconfig, "-n", f.namespace)...)
-	out, err := cmd.CombinedOutput()
+	out, err := f.try(program, args...)
+	f.must(err)
+	return out
+}
+
+func (f *fixture) try(program string, args ...string) (string, error) {
+	out, err := exec.Command(filepath.Join(binDir, program), append(args, "--kubeconfig", f.Kubeconfig, "-n", f.namespace)...).CombinedOutput()
 	if err != nil {
-		f.t.Fatalf("%s %v: %v\n%s", program, args, err, out)
+		err = fmt.Errorf("%s %v: %w\n%s", program, args, err, out)
 	}
-	return string(out)
+	return string(out), err
 }
 
 func (f *fixture) sync() { f.t.Helper(); f.run("holdfast", "sync", "--timeout", Patience.String()) }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,6 +25,7 @@ type Reconciler struct {
 	Addr    string // of health checks and metrics
 	LogFile string
 
+	program    string // if it is not bin/holdfast
 	kubeconfig string
 	dir        string
 	flags      []string
@@ -77,7 +80,7 @@ func (r *Reconciler) Start(flags ...string) error {
 	}
 	defer log.Close()
 
-	cmd := exec.Command(program, append([]string{"run", "--kubeconfig", r.kubeconfig, "--cache-dir", cache, "--listen", r.Addr}, flags...)...)
+	cmd := exec.Command(cmp.Or(r.program, program), append([]string{"run", "--kubeconfig", r.kubeconfig, "--cache-dir", cache, "--listen", r.Addr}, flags...)...)
 	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(os.Environ(), r.env...)
 	if r.running, err = StartProcess(cmd); err != nil {
 		return err
@@ -127,6 +130,26 @@ func (r *Reconciler) Restart() error {
 		}
 	}
 	return r.Start(r.flags...)
+}
+
+// Signal sends a signal, and waits for nothing.
+func (r *Reconciler) Signal(signal syscall.Signal) error {
+	if r.running == nil {
+		return errors.New("the reconciler is not running")
+	}
+	return r.running.cmd.Process.Signal(signal)
+}
+
+// Ends waits for the process to end by itself, and demands an exit code.
+func (r *Reconciler) Ends(code string) error {
+	p, err := r.take()
+	if err != nil {
+		return err
+	}
+	if err := p.End(0); strconv.Itoa(p.cmd.ProcessState.ExitCode()) != code {
+		return fmt.Errorf("the reconciler ended with %s (%w), want %s; its log:\n%s", p.cmd.ProcessState, err, code, r.Log(""))
+	}
+	return nil
 }
 
 func (r *Reconciler) take() (*Process, error) {

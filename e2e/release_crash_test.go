@@ -19,10 +19,12 @@ type trap struct {
 	// left counts down the writes, and the one that takes it to zero springs the trap.
 	left   atomic.Int64
 	sprung chan struct{}
+	// whileDown runs between the kill and the restart.
+	whileDown func()
 }
 
 func newTrap(f *fixture) *trap {
-	t := &trap{fixture: f, sprung: make(chan struct{}, 1)}
+	t := &trap{fixture: f, sprung: make(chan struct{}, 1), whileDown: func() {}}
 	f.reconciler.Intercept(f.t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		aside := slices.ContainsFunc([]string{"/leases", "/events", "/status", "/configmaps/holdfast."}, func(part string) bool { return strings.Contains(r.URL.Path, part) })
 		if r.Method == http.MethodGet || aside || r.URL.Query().Has("dryRun") || t.left.Add(-1) != 0 {
@@ -48,6 +50,7 @@ func (t *trap) deploy(write int, done func() error) (killed bool) {
 		case <-t.sprung:
 			killed = true
 			t.must(t.reconciler.Kill())
+			t.whileDown()
 			t.must(t.reconciler.Restart())
 		default:
 		}

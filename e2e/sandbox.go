@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +14,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
@@ -84,6 +87,17 @@ func StartSandbox(flags ...string) (*Sandbox, error) {
 		return nil, fmt.Errorf("start the sandbox: %w", err)
 	}
 	return s, s.connect()
+}
+
+// RestartAPIServer kills the API server of a sandbox that [StartSandbox] returned, and waits for the next.
+func (s *Sandbox) RestartAPIServer(ctx context.Context) error {
+	events, err := s.Client.CoreV1().Namespaces().Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=none"})
+	if err = cmp.Or(err, s.Process.cmd.Process.Signal(syscall.SIGUSR1)); err != nil {
+		return err
+	}
+	<-events.ResultChan()
+	events.Stop()
+	return Eventually(func() error { return s.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() })
 }
 
 // Close stops a sandbox that [StartSandbox] returned.

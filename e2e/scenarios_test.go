@@ -24,9 +24,19 @@ func TestScenarios(t *testing.T) {
 	if err := reconciler.Start(); err != nil {
 		t.Fatal(err)
 	}
-	RunScripts(t, "testdata", reconciler)
+	RunScripts(t, "testdata", reconciler, false)
 }
 
 func TestAlone(t *testing.T) {
-	RunScripts(t, "testdata/alone", nil)
+	RunScripts(t, "testdata/alone", nil, false)
+}
+
+func TestMigration(t *testing.T) {
+	t.Run("with the real Flux", func(t *testing.T) {
+		if fluxControllers == "" {
+			t.Skip("needs FLUX_CONTROLLERS")
+		}
+		RunScripts(t, "testdata/migration", nil, true)
+	})
+	t.Run("from a recording", func(t *testing.T) { RunScripts(t, "testdata/migration", nil, false) })
 }

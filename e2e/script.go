@@ -27,9 +27,11 @@ var chartsDir, _ = filepath.Abs("testdata/charts")
 type script struct {
 	*testscript.TestScript
 
+	t          *testing.T
 	ctx        context.Context
 	sandbox    *Sandbox
 	reconciler *Reconciler
+	others     map[string]*Reconciler
 	alone      bool // the reconciler is this script's own
 	namespace  string
 	work       string
@@ -42,17 +44,17 @@ type script struct {
 type scriptKey struct{}
 
 // RunScripts runs the scenarios in dir. With a reconciler they share it and run
-// side by side. With nil, each has the cluster to itself.
-func RunScripts(t *testing.T, dir string, shared *Reconciler) {
+// side by side. With nil, each has the cluster to itself. Live is the value of the condition [live].
+func RunScripts(t *testing.T, dir string, shared *Reconciler, live bool) {
 	sandbox := Shared(t)
 	testscript.RunT(runner{T: t, serial: shared == nil}, testscript.Params{
 		Dir:                dir,
 		Cmds:               scriptCommands(),
-		Condition:          condition,
+		Condition:          func(name string) (bool, error) { return condition(name, live) },
 		RequireUniqueNames: true,
 		Setup: func(env *testscript.Env) error {
 			t := env.T().(runner).T
-			s := &script{ctx: t.Context(), sandbox: sandbox, reconciler: shared, alone: shared == nil, work: env.WorkDir}
+			s := &script{t: t, others: map[string]*Reconciler{}, ctx: t.Context(), sandbox: sandbox, reconciler: shared, alone: shared == nil, work: env.WorkDir}
 			if s.alone {
 				sandbox.Reset(t)
 			}
@@ -67,8 +69,10 @@ func RunScripts(t *testing.T, dir string, shared *Reconciler) {
 	})
 }
 
-func condition(name string) (bool, error) {
+func condition(name string, live bool) (bool, error) {
 	switch name {
+	case "live":
+		return live, nil
 	case "corpus":
 		return exists(corpusDir), nil
 	case "flux":
@@ -97,6 +101,7 @@ func (s *script) setUp(env *testscript.Env) error {
 		"CORPUS="+corpusDir,
 		"FLUX_BIN="+fluxBinary,
 		"CHARTS="+chartsDir,
+		"TESTDATA="+filepath.Dir(chartsDir),
 		"METRICS=http://"+s.reconciler.Addr+"/metrics",
 		"KUBECONFIG="+kubeconfig,
 		"PATH="+binDir+string(os.PathListSeparator)+os.Getenv("PATH"),
@@ -150,6 +155,9 @@ func (s *script) explainFailure(t *testing.T) {
 		scope = ""
 	}
 	t.Logf("the reconciler's log:\n%s", s.reconciler.Log(scope))
+	for name, other := range s.others {
+		t.Logf("the log of the reconciler %s:\n%s", name, other.Log(scope))
+	}
 	status, err := s.sandbox.FluxStatus(context.Background(), scope)
 	if err != nil {
 		status = err.Error()

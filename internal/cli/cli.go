@@ -114,7 +114,8 @@ Exit codes: 0 done or equal, 1 failed or different, 2 could not answer, 3 not fi
 	})
 	root.PersistentFlags().StringVar(&s.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, ~/.kube/config, or the pod's account)")
 	root.PersistentFlags().StringVar(&s.context, "context", "", "the kubeconfig context")
-	root.AddCommand(runCommand(s), statusCommand(s), syncCommand(s), diffCommand(s), buildCommand(s), driftCommand(s), logCommand(s), pauseCommand(s), resumeCommand(s), rollbackCommand(s), approveCommand(s), checkCommand(s),
+	root.AddCommand(runCommand(s), statusCommand(s), syncCommand(s), diffCommand(s), buildCommand(s), driftCommand(s), logCommand(s), pauseCommand(s), resumeCommand(s), rollbackCommand(s), approveCommand(s),
+		installCommand(s), uninstallCommand(s), checkCommand(s), migrateCommand(s),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: func(*cobra.Command, []string) { say(s.Out, "holdfast %s", version()) }})
 	return root
 }
@@ -144,11 +145,8 @@ func (s *session) connect() (*watch.API, error) {
 
 // asking completes a command that asks a cluster about a target.
 func (s *session) asking(command *cobra.Command, run func(ctx context.Context, c *client.Client, target string) error) *cobra.Command {
-	flags := command.Flags()
-	flags.StringVarP(&s.namespace, "namespace", "n", "", "look only at this namespace")
-	flags.StringVar(&s.system, "system-namespace", defaultNamespace, "the reconciler's namespace")
-	flags.StringVarP(&s.output, "output", "o", "", strings.Join(formats(command), " or "))
-	flags.DurationVar(&s.timeout, "timeout", 5*time.Minute, "how long to wait; 0 is for ever")
+	s.addCommonFlags(command)
+	command.Flags().StringVarP(&s.namespace, "namespace", "n", "", "look only at this namespace")
 	if command.Args == nil {
 		command.Args = cobra.MaximumNArgs(1)
 	}
@@ -161,15 +159,27 @@ func (s *session) asking(command *cobra.Command, run func(ctx context.Context, c
 		if err != nil {
 			return err
 		}
-		ctx := command.Context()
-		if endless := (flags.Changed("follow") || flags.Changed("watch")) && !flags.Changed("timeout"); s.timeout > 0 && !endless {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, s.timeout)
-			defer cancel()
-		}
+		ctx, cancel := s.limit(command)
+		defer cancel()
 		return run(ctx, c, append(args, "")[0])
 	}
 	return command
+}
+
+func (s *session) addCommonFlags(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&s.system, "system-namespace", defaultNamespace, "the reconciler's namespace")
+	flags.StringVarP(&s.output, "output", "o", "", strings.Join(formats(command), " or "))
+	flags.DurationVar(&s.timeout, "timeout", 5*time.Minute, "how long to wait; 0 is for ever")
+}
+
+// limit returns the command's context under --timeout. One that follows for ever has no default.
+func (s *session) limit(command *cobra.Command) (context.Context, context.CancelFunc) {
+	flags := command.Flags()
+	if endless := (flags.Changed("follow") || flags.Changed("watch")) && !flags.Changed("timeout"); s.timeout <= 0 || endless {
+		return context.WithCancel(command.Context())
+	}
+	return context.WithTimeout(command.Context(), s.timeout)
 }
 
 func (s *session) client() (*client.Client, error) {

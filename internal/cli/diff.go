@@ -115,13 +115,17 @@ func (s *session) printDiff(report delta.Report, flags diffFlags) error {
 	case s.output == "markdown":
 		say(s.Out, "%s", markdown(verdict, lines))
 	default:
-		for _, line := range lines {
-			say(s.Out, "%s", s.paint(line.colour(), line.indented()))
-		}
+		s.printDiffLines(lines)
 		say(s.Out, "%s", verdict)
 	}
 	if slices.ContainsFunc(report.Units, delta.Unit.Different) {
 		return exit(exitFailed)
 	}
 	return nil
+}
+
+func (s *session) printDiffLines(lines []diffLine) {
+	for _, line := range lines {
+		say(s.Out, "%s", s.paint(line.colour(), line.indented()))
+	}
 }

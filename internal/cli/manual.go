@@ -20,7 +20,8 @@ var results = map[string]reflect.Type{
 	"status": reflect.TypeFor[client.Status](), "sync": reflect.TypeFor[syncResult](), "diff": reflect.TypeFor[delta.Report](),
 	"drift": reflect.TypeFor[client.DriftReport](), "log": reflect.TypeFor[client.Event](), "pause": reflect.TypeFor[pauseResult](),
 	"resume": reflect.TypeFor[syncResult](), "rollback": reflect.TypeFor[syncResult](), "approve": reflect.TypeFor[syncResult](),
-	"check": reflect.TypeFor[client.CheckReport](),
+	"check": reflect.TypeFor[client.CheckReport](), "install": reflect.TypeFor[installResult](), "uninstall": reflect.TypeFor[uninstallResult](),
+	"migrate": reflect.TypeFor[migrateResult](),
 }
 
 const manners = `Where several exit codes apply, the order is 2, 1, 4, 3. A unit's state is Live, Progressing, Waiting, Drifted, Paused,

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"log"
 	"log/slog"
+	"net/netip"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -13,10 +15,13 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/klog/v2"
 
+	"holdfast/internal/cluster"
 	"holdfast/internal/controller"
 	"holdfast/internal/drift"
+	"holdfast/internal/install"
 	"holdfast/internal/plan"
 )
 
@@ -31,13 +36,7 @@ It installs the CRDs that are missing, and serves all namespaces.`,
   holdfast run --url https://git.example.com/fleet.git --branch main --path ./clusters/prod`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if modes := []drift.Mode{drift.ModeHands, drift.ModeEnabled, drift.ModeWarn, drift.ModeDisabled}; !slices.Contains(modes, options.HelmDrift) {
-				return fmt.Errorf("--helm-drift is %q; use one of %v", options.HelmDrift, modes)
-			}
-			if flags := command.Flags(); options.Root.URL == "" && (flags.Changed("branch") || flags.Changed("path")) {
-				return fmt.Errorf("--branch and --path describe the repository of --url; pass that too")
-			}
-			if err := completeArtifacts(&options); err != nil {
+			if err := cmp.Or(checkRunFlags(command, options), completeArtifacts(&options)); err != nil {
 				return err
 			}
 			api, err := s.connect()
@@ -52,23 +51,57 @@ It installs the CRDs that are missing, and serves all namespaces.`,
 			return nil
 		},
 	}
+	addRunFlags(command, &options)
+	return command
+}
+
+func addRunFlags(command *cobra.Command, options *controller.Options) {
 	flags := command.Flags()
+	flags.StringVar(&options.Shard, "shard", "", "serve only the objects with this `key` in the label sharding.fluxcd.io/key (default: those with none)")
+	flags.TextVar(&options.PodIP, "pod-ip", netip.Addr{}, "while leading, point the Services of Holdfast and of Flux at this `address`")
+	flags.StringVar(&options.DefaultAccount, "default-service-account", "", "the `name` of the account that a unit acts as if it names none (default: Holdfast's own identity)")
+	flags.BoolVar(&options.NoCrossNamespace, "no-cross-namespace-refs", false, "refuse references to sources in other namespaces")
 	flags.StringVarP(&options.Namespace, "namespace", "n", defaultNamespace, "where to keep the lease and the applied records")
 	flags.StringVar(&options.CacheDir, "cache-dir", defaultCacheDir(), "a folder for fetched files, which may be deleted at any time")
 	flags.StringVar(&options.Listen, "listen", defaultListen(), "the `address` for /healthz, /readyz and /metrics")
 	flags.BoolVar(&options.Profile, "profile", false, "also serve Go's profiles there, at /debug/pprof/")
 	flags.StringVar(&options.ArtifactListen, "artifact-listen", defaultArtifactListen(), "the `address` at which to serve artifacts, to anyone who can reach it; empty for none")
-	flags.StringVar(&options.ArtifactAddress, "artifact-address", "", "the `host` in the URLs of artifacts (default: the Service source-controller inside a cluster, else the listener's)")
-	flags.StringVar(&options.Root.URL, "url", "", "create the root source and Kustomization for this Git repository")
-	flags.StringVar(&options.Root.Branch, "branch", "main", "the root source's branch")
-	flags.StringVar(&options.Root.Path, "path", "./", "the root Kustomization's folder")
+	flags.StringVar(&options.ArtifactAddress, "artifact-address", "", "the `host` in the URLs of artifacts (default: with --pod-ip the shard's Service, in a cluster source-controller, else the listener's)")
 	flags.StringSliceVar((*[]string)(&options.Hands), "hand-manager", nil, "a further field manager that is a person's tool; end it in * to match by prefix")
 	flags.StringVar((*string)(&options.HelmDrift), "helm-drift", string(drift.ModeHands), "the drift `mode` of a HelmRelease that sets none: hands, enabled, warn or disabled")
 	flags.IntVar(&options.MassDeletion, "mass-deletion", plan.DefaultMass, "hold a deletion of more than this many objects, if they are also more than half of their unit")
 	flags.BoolVar(&options.Unguarded, "no-deletion-holds", false, "delete without waiting for approval, as Flux does")
 	flags.BoolVar(&options.NoRemoteBases, "no-remote-bases", false, "refuse URLs in kustomization files")
 	addLimitFlags(command, &options.Limits)
-	return command
+	addRootFlags(command, &options.Root)
+}
+
+func checkRunFlags(command *cobra.Command, options controller.Options) error {
+	modes := []drift.Mode{drift.ModeHands, drift.ModeEnabled, drift.ModeWarn, drift.ModeDisabled}
+	switch {
+	case !slices.Contains(modes, options.HelmDrift):
+		return fmt.Errorf("--helm-drift is %q; use one of %v", options.HelmDrift, modes)
+	case validation.IsDNS1123Label(cluster.LeaseOf(options.Shard)) != nil || strings.HasSuffix(options.Shard, "-"):
+		return fmt.Errorf("--shard is %q; use up to 54 lower-case letters, digits and inner hyphens", options.Shard)
+	case options.DefaultAccount != "" && validation.IsDNS1123Subdomain(options.DefaultAccount) != nil:
+		return fmt.Errorf("--default-service-account is %q; give the name of an account, with no namespace", options.DefaultAccount)
+	}
+	return checkRootFlags(command, options.Root)
+}
+
+func addRootFlags(command *cobra.Command, root *install.Root) {
+	command.Flags().StringVar(&root.URL, "url", "", "create the root source and Kustomization for this Git repository")
+	command.Flags().StringVar(&root.Branch, "branch", "main", "the root source's branch")
+	command.Flags().StringVar(&root.Path, "path", "./", "the root Kustomization's folder")
+}
+
+func checkRootFlags(command *cobra.Command, root install.Root) error {
+	for _, name := range []string{"branch", "path", "secret", "known-hosts"} {
+		if root.URL == "" && command.Flags().Changed(name) {
+			return fmt.Errorf("--%s describes the repository of --url; pass that too", name)
+		}
+	}
+	return nil
 }
 
 func defaultCacheDir() string {
@@ -92,6 +125,8 @@ func defaultArtifactListen() string {
 func completeArtifacts(options *controller.Options) error {
 	address := options.ArtifactAddress
 	switch parsed, err := url.Parse("http://" + address); {
+	case address == "" && options.PodIP.IsValid() && options.ArtifactListen != "":
+		options.ArtifactAddress = cluster.LeaseOf(options.Shard) + "." + options.Namespace + ".svc"
 	case address == "" && inCluster():
 		options.ArtifactAddress = "source-controller." + options.Namespace + ".svc.cluster.local."
 	case address == "":

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"holdfast/internal/cluster"
+	"holdfast/internal/lease"
+	"holdfast/internal/takeover"
 	"holdfast/internal/watch"
 )
 
@@ -72,12 +74,14 @@ func neededVersion(kind schema.GroupKind) string {
 	return versions[slices.IndexFunc(versions, func(v schema.GroupVersion) bool { return v.Group == kind.Group })].Version
 }
 
+const installsCRDs = "holdfast run installs the CRDs that are missing"
+
 // checkCRDs goes by discovery, which everybody may read.
 func checkCRDs(served *watch.Served) (checks []Check) {
 	for _, kind := range fluxKinds {
 		needed, have := neededVersion(kind), served.Kinds[kind]
 		if len(have) == 0 {
-			checks = append(checks, Check{"crds", CheckFailed, "the cluster has no " + kind.Kind, "holdfast run installs the CRDs that are missing"})
+			checks = append(checks, Check{"crds", CheckFailed, "the cluster has no " + kind.Kind, installsCRDs})
 		} else if !slices.ContainsFunc(have, func(k watch.Kind) bool { return k.Version == needed }) {
 			checks = append(checks, Check{"crds", CheckFailed, fmt.Sprintf("%s is served as %s and not as %s", kind.Kind, have[0].Version, needed), "upgrade Flux's CRDs to those of Flux 2.9"})
 		}
@@ -89,23 +93,24 @@ func checkCRDs(served *watch.Served) (checks []Check) {
 }
 
 func (c *Client) checkReconciler(ctx context.Context) (Check, error) {
-	lease, err := c.lease(ctx, cluster.LeaseName)
+	held, err := c.lease(ctx, cluster.LeaseName)
 	switch {
 	case apierrors.IsForbidden(err):
 		return Check{"reconciler", CheckLimited, "you may not see whether one is running", "ask for get on leases in " + c.System}, nil
 	case err != nil:
 		return Check{}, fmt.Errorf("read the reconciler's lease: %w", err)
-	case holderOf(lease) != "":
-		return Check{"reconciler", CheckOK, fmt.Sprintf("%s holds the lease in %s", holderOf(lease), c.System), ""}, nil
+	case lease.Holder(held) != "":
+		return Check{"reconciler", CheckOK, fmt.Sprintf("%s holds the lease in %s", lease.Holder(held), c.System), ""}, nil
 	}
-	for _, name := range cluster.FluxLeases {
+	for _, component := range takeover.Components {
+		name := takeover.LeaseOf(component)
 		// These only sharpen the remedy, so one that cannot be read counts as free.
-		if lease, _ := c.lease(ctx, name); holderOf(lease) != "" {
-			return Check{"reconciler", CheckFailed, fmt.Sprintf("Flux runs this cluster: %s holds the lease %s", holderOf(lease), name),
-				"once no field is refused, scale Flux's source, kustomize and helm controllers to 0, and start holdfast run"}, nil
+		if held, _ := c.lease(ctx, name); lease.Holder(held) != "" {
+			return Check{"reconciler", CheckFailed, fmt.Sprintf("Flux runs this cluster: %s holds the lease %s", lease.Holder(held), name),
+				"holdfast migrate --dry-run says what a takeover would meet"}, nil
 		}
 	}
-	return Check{"reconciler", CheckFailed, "none is running in " + c.System, "start one with holdfast run, or name its namespace with --system-namespace"}, nil
+	return Check{"reconciler", CheckFailed, "none is running in " + c.System, "start one with holdfast run or holdfast install, or name its namespace with --system-namespace"}, nil
 }
 
 func placeOf(namespace string) string { return "in " + cmp.Or(namespace, "all namespaces") }

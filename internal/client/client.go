@@ -9,7 +9,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,12 +17,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"holdfast/internal/cluster"
+	"holdfast/internal/lease"
 	"holdfast/internal/object"
 	"holdfast/internal/watch"
 )
 
 // ErrNoReconciler means that nobody would act on a request.
-var ErrNoReconciler = errors.New("no reconciler is running; start one with holdfast run")
+var ErrNoReconciler = errors.New("no reconciler is running; start one with holdfast install or holdfast run")
 
 // Client asks on behalf of one person.
 type Client struct {
@@ -45,37 +45,26 @@ func New(api *watch.API, options Options) *Client { return &Client{api: api, Opt
 
 // reconciler returns the running reconciler's settings. Whoever may not see its lease gets the benefit of the doubt.
 func (c *Client) reconciler(ctx context.Context) (settings cluster.Settings, err error) {
-	lease, err := c.lease(ctx, cluster.LeaseName)
+	held, err := c.lease(ctx, cluster.LeaseName)
 	switch {
 	case apierrors.IsForbidden(err):
 		return settings, nil
 	case err != nil:
 		return settings, err
 	}
-	_ = json.Unmarshal([]byte(lease.Annotations[cluster.SettingsAnnotation]), &settings) // without them, the defaults
-	if holderOf(lease) == "" {
+	if settings = cluster.SettingsIn(held.Annotations); lease.Holder(held) == "" {
 		return settings, ErrNoReconciler
 	}
 	return settings, nil
 }
 
 // lease reads a lease of the reconciler's namespace. A missing one is empty.
-func (c *Client) lease(ctx context.Context, name string) (lease coordinationv1.Lease, err error) {
+func (c *Client) lease(ctx context.Context, name string) (held coordinationv1.Lease, err error) {
 	live, err := c.api.Get(ctx, object.ID{Group: coordinationv1.GroupName, Kind: "Lease", Namespace: c.System, Name: name}, "v1")
 	if err == nil && live != nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &lease)
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &held)
 	}
-	return lease, err
-}
-
-// holderOf returns who holds a lease now, or "".
-func holderOf(lease coordinationv1.Lease) string {
-	// Twice the lease's own time allows for this machine's clock.
-	spec := lease.Spec
-	if spec.HolderIdentity == nil || spec.RenewTime == nil || time.Since(spec.RenewTime.Time) > 30*time.Second {
-		return ""
-	}
-	return *spec.HolderIdentity
+	return held, err
 }
 
 // patch merges a change into an object.

@@ -25,9 +25,16 @@ import (
 
 // Diff says what a sync would do once the walk's checkout is pushed. It changes nothing, and needs no reconciler.
 func (c *Client) Diff(ctx context.Context, target string, walk *preview.Walk) (delta.Report, error) {
-	d := &diffing{Client: c, walk: walk, declared: object.Set{}, defined: map[schema.GroupKind]bool{}, owners: map[object.ID]object.ID{}}
+	return c.newDiffing(walk).run(ctx, target)
+}
+
+func (c *Client) newDiffing(walk *preview.Walk) *diffing {
+	return &diffing{Client: c, walk: walk, declared: object.Set{}, defined: map[schema.GroupKind]bool{}, owners: map[object.ID]object.ID{}}
+}
+
+func (d *diffing) run(ctx context.Context, target string) (delta.Report, error) {
 	var err error
-	if d.world, d.scope, err = c.look(ctx, target); err != nil {
+	if d.world, d.scope, err = d.look(ctx, target); err != nil {
 		return delta.Report{}, err
 	}
 	if err := d.prepare(ctx); err != nil {
@@ -68,6 +75,8 @@ type diffing struct {
 	defined  map[schema.GroupKind]bool
 	// owners says who has each object now.
 	owners map[object.ID]object.ID
+	// drift is kept apart from the changes if the walk is of what is deployed.
+	drift []Difference
 }
 
 // forecast is the diff of one unit.
@@ -75,7 +84,7 @@ type forecast struct {
 	delta.Unit
 	// render is nil for a unit that is removed.
 	render *preview.Unit
-	// idle is set for a release that gets no new revision.
+	// idle is set for a release that gets no new revision, and for a unit of another cluster.
 	idle bool
 	// unsure is set for one whose deployed chart is unknown, so that only its objects tell.
 	unsure  bool
@@ -97,6 +106,9 @@ func (d *diffing) prepare(ctx context.Context) (err error) {
 	for _, unit := range d.world.units() {
 		d.rehearsal.Enter(unit, cluster.Policy{})
 		_, recorded := d.records.Header(unit)
+		if d.world.objects[unit].Spec.KubeConfig != nil {
+			continue
+		}
 		for _, entry := range d.world.objects[unit].Status.Inventory.Entries {
 			id, _ := object.ParseInventory(entry.ID)
 			// A release's inventory also lists crds/, which are never pruned.
@@ -118,7 +130,7 @@ func (d *diffing) render(ctx context.Context) ([]*preview.Unit, error) {
 	var roots []object.Manifest
 	for _, id := range d.world.units() {
 		_, _, above := d.world.feeder(d.world.parents[id], sources)
-		if _, _, fed := d.world.feeder(id, sources); !fed || above {
+		if _, _, fed := d.world.feeder(id, sources); (!fed || above) && !d.walk.Deployed || d.walk.Deployed && d.world.objects[id].resting(id) {
 			continue
 		}
 		live, err := d.api.Get(ctx, id, "")
@@ -128,7 +140,7 @@ func (d *diffing) render(ctx context.Context) ([]*preview.Unit, error) {
 			roots = append(roots, object.Manifest{Object: live})
 		}
 	}
-	if roots == nil {
+	if roots == nil && !d.walk.Deployed {
 		return nil, fmt.Errorf("no unit that you may read follows a branch of the checkout at %s; run this in the repository, pass --path, or use --rev", d.walk.Checkout.Root)
 	}
 	d.walk.API, d.walk.Adjust = d.api, d.adjust
@@ -137,6 +149,9 @@ func (d *diffing) render(ctx context.Context) ([]*preview.Unit, error) {
 		return id.Is(object.HelmRelease) && d.scope.Target != (object.ID{}) && d.world.objects[id] != nil && !slices.Contains(inScope, id)
 	}
 	units, again := d.walk.Run(ctx, roots), false
+	if d.walk.Deployed {
+		return units, nil
+	}
 	// A root that declares itself may be changing its own spec.
 	for _, unit := range units {
 		for _, manifest := range unit.Objects {

@@ -23,6 +23,7 @@ import (
 	"holdfast/internal/preview"
 	"holdfast/internal/record"
 	"holdfast/internal/release"
+	"holdfast/internal/takeover"
 	"holdfast/internal/watch"
 )
 
@@ -31,6 +32,10 @@ func (d *diffing) drop(_ context.Context, f *forecast) error {
 	unit := f.render
 	if unit.Err != nil {
 		return unit.Err
+	}
+	if f.idle = unit.Remote(); f.idle {
+		f.Notes = append(f.Notes, "it renders, but is not compared, since its objects are in another cluster; use --rev")
+		return nil
 	}
 	if err := d.enter(f, unit.Object); err != nil {
 		return err
@@ -69,7 +74,11 @@ func (d *diffing) enter(f *forecast, spec *object.Object) error {
 	}
 	d.rehearsal.Enter(f.ID, d.settings.KustomizationPolicy(&k))
 	if f.prunes, f.options.Force = k.Spec.Prune, k.Spec.Force; f.render != nil {
-		return cluster.Resolve(d.api, f.render.Objects, "")
+		err := cluster.Resolve(d.api, f.render.Objects, "")
+		if !d.walk.Deployed {
+			takeover.Overlay(f.render.Objects, d.System)
+		}
+		return err
 	}
 	policy := k.GetDeletionPolicy()
 	f.prunes = !k.Spec.Suspend && policy != kustomizev1.DeletionPolicyOrphan && (k.Spec.Prune || policy != kustomizev1.DeletionPolicyMirrorPrune)
@@ -81,8 +90,12 @@ func (d *diffing) enterRelease(f *forecast, r *helmv2.HelmRelease) error {
 	switch inputs, version := d.deployed(f.ID); {
 	case version == 0:
 		f.Action, f.options.Lenient = "install", r.GetInstall().DisableOpenAPIValidation
+	case d.walk.Deployed && release.Rebuilt(inputs, unit.Inputs):
+		f.Action, f.unsure, f.options.Lenient = "upgrade", true, true
 	case release.Difference(inputs, unit.Inputs, unit.ByContent) != "":
 		f.Action, f.options.Lenient = "upgrade", r.GetUpgrade().DisableOpenAPIValidation
+	case d.walk.Deployed:
+		f.options.Lenient = true
 	case inputs.Content == "" && unit.ByContent:
 		f.Action, f.unsure, f.options.Lenient = "upgrade", true, r.GetUpgrade().DisableOpenAPIValidation
 	default:
@@ -136,12 +149,12 @@ func (d *diffing) try(ctx context.Context, f *forecast) error {
 		change, differs, err := d.judge(ctx, f, trial, preview.RandomIn(randoms, trial.ID()))
 		if err != nil {
 			d.fail(f, trial.Fault(err))
-		} else if differs {
+		} else if differs && (!d.walk.Deployed || d.sift(f, trial, &change)) {
 			f.Changes = append(f.Changes, change)
 		}
 	}
 	for _, crd := range f.render.CRDs {
-		if live, err := d.api.Get(ctx, crd.ID(), ""); live == nil && err == nil && !skipsCRDs(f) {
+		if live, err := d.api.Get(ctx, crd.ID(), ""); live == nil && err == nil && !skipsCRDs(f) && f.Action != "" {
 			f.Changes = append(f.Changes, delta.Change{Object: crd.ID(), Origin: crd.Origin, Effect: delta.Add, Unchecked: "it is in crds/"})
 		}
 	}
@@ -245,7 +258,7 @@ func (d *diffing) sweep(ctx context.Context, f *forecast) error {
 	f.Notes = append(f.Notes, f.render.Notices...)
 	var hooks []object.ID
 	for _, hook := range f.render.Hooks {
-		if strings.Contains(hook.GetAnnotations()["helm.sh/hook"], "-"+f.Action) && object.Map(f.render.Object.Object, "spec", f.Action)["disableHooks"] != true {
+		if f.Action != "" && strings.Contains(hook.GetAnnotations()["helm.sh/hook"], "-"+f.Action) && object.Map(f.render.Object.Object, "spec", f.Action)["disableHooks"] != true {
 			hooks = append(hooks, hook.ID())
 		}
 	}

@@ -144,7 +144,7 @@ type subject struct {
 func (d *comparing) storedFor(unit object.ID) (release.Stored, bool) {
 	status := d.world.objects[unit].Status
 	i := slices.IndexFunc(d.releases, func(stored release.Stored) bool {
-		return len(status.History) > 0 && stored.ID == object.NewID(release.Kind, status.StorageNamespace, status.History[0].Name)
+		return d.world.objects[unit].Spec.KubeConfig == nil && len(status.History) > 0 && stored.ID == object.NewID(release.Kind, status.StorageNamespace, status.History[0].Name)
 	})
 	if i < 0 {
 		return release.Stored{}, false
@@ -155,6 +155,14 @@ func (d *comparing) storedFor(unit object.ID) (release.Stored, bool) {
 func (d *comparing) compareUnit(ctx context.Context, unit object.ID) error {
 	policy, err := d.policy(ctx, unit)
 	if err != nil {
+		return err
+	}
+	if policy.Cluster != "" {
+		// Only the reconciler reaches that cluster.
+		published, err := d.showPublished(ctx, unit)
+		if d.options.Fix || !published {
+			d.skip("%s: its objects are in another cluster; holdfast sync checks and restores them", unit)
+		}
 		return err
 	}
 	s := subject{unit: unit, policy: policy}
@@ -195,7 +203,7 @@ func (d *comparing) showPublished(ctx context.Context, unit object.ID) (bool, er
 	if !exists {
 		return false, err
 	}
-	d.report.Units, d.report.Objects = d.report.Units+1, d.report.Objects+len(d.world.objects[unit].inventory())
+	d.report.Units, d.report.Objects = d.report.Units+1, d.report.Objects+len(d.world.objects[unit].members())
 	for _, finding := range published.Findings {
 		if d.scope.covers(finding.Object) {
 			d.report.Differences = append(d.report.Differences, Difference{Unit: unit, Finding: finding})

@@ -117,7 +117,7 @@ func (o StatusOptions) status(w world, scope Scope) (Status, error) {
 			}
 		}
 		if o.Objects {
-			unit.Inventory = w.objects[unit.ID].inventory()
+			unit.Inventory = w.objects[unit.ID].members()
 		}
 		status.State = graver(status.State, unit.State)
 	}

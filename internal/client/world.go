@@ -43,6 +43,7 @@ type resource struct {
 		SourceRef  meta.NamespacedObjectKindReference `json:"sourceRef"`
 		ChartRef   meta.NamespacedObjectKindReference `json:"chartRef"`
 		ValuesFrom []meta.ValuesReference             `json:"valuesFrom"`
+		KubeConfig *struct{}                          `json:"kubeConfig"`
 		Decryption *struct{}                          `json:"decryption"`
 		PostBuild  struct {
 			SubstituteFrom []meta.ValuesReference `json:"substituteFrom"`
@@ -95,7 +96,16 @@ func (r *resource) condition(kind string) metav1.Condition {
 	return *cmp.Or(apimeta.FindStatusCondition(r.Status.Conditions, kind), &metav1.Condition{})
 }
 
+// inventory lists a unit's objects in this cluster.
 func (r *resource) inventory() []object.ID {
+	if r.Spec.KubeConfig != nil {
+		return nil
+	}
+	return r.members()
+}
+
+// members lists a unit's objects, in whichever cluster they are.
+func (r *resource) members() []object.ID {
 	var ids []object.ID
 	for _, entry := range r.Status.Inventory.Entries {
 		if id, err := object.ParseInventory(entry.ID); err == nil {

@@ -30,24 +30,50 @@ func (c *Cluster) Adopt(ctx context.Context, unit object.ID, p plan.Plan, option
 	})...)
 }
 
+// Inherit adopts a Kustomization's objects from Flux. What the plan would prune stays too.
+func (c *Cluster) Inherit(ctx context.Context, unit object.ID, p plan.Plan) error {
+	for _, id := range p.Prune {
+		c.records.Edit(unit, id, func(entry *record.Entry) { entry.Leftover = true })
+	}
+	defer c.Revisit(unit)
+	return c.Adopt(ctx, unit, p, Options{TakenOver: true})
+}
+
+// Reclaim has the next plan write and prune all that [Cluster.Inherit] left alone. It reports whether there is any.
+func (c *Cluster) Reclaim(unit object.ID) bool {
+	ids := c.records.IDs(unit, func(entry record.Entry) bool { return entry.Leftover || entry.Baseline.TakenOver && !entry.Stale })
+	for _, id := range ids {
+		c.records.Edit(unit, id, func(entry *record.Entry) { entry.Leftover, entry.Stale = false, true })
+	}
+	return ids != nil
+}
+
 func (a actor) adopt(ctx context.Context, manifest object.Manifest, options Options) error {
 	id, rules := manifest.ID(), a.rules(manifest.ID())
 	t := a.track(id)
 	t.busy.Lock()
 	defer t.busy.Unlock()
 	live, err := a.api.Get(ctx, id, manifest.GroupVersionKind().Version)
-	if err == nil && live != nil {
+	if err == nil && live != nil && a.unit.Is(object.HelmRelease) {
 		live, err = a.label(ctx, live)
 	}
 	if err != nil {
 		return err
 	}
 	applied := drift.Applied{Manifest: manifest.Object, Baseline: drift.InferBaseline(manifest.Object, live, rules)}
+	if live != nil && a.unit.Is(object.Kustomization) {
+		// Flux may have rendered another value. Only the server's answer tells that from a webhook's work.
+		trial := request{Write: drift.Write{Body: manifest.DeepCopy()}, live: live, manager: rules.Manager, lenient: true, dryRun: true}
+		if answer, err := trial.send(ctx, a.api); err == nil {
+			applied.Baseline = drift.NewBaseline(manifest.Object, answer, rules.Manager, nil)
+		}
+	}
+	applied.TakenOver = options.TakenOver
 	entry, err := entryFor(manifest, live, applied.WithInherited(live, rules))
 	if err != nil {
 		return err
 	}
-	entry.Permanent = options.Permanent
+	entry.Permanent, entry.Adopted = options.Permanent, options.TakenOver && a.unit.Is(object.Kustomization)
 	a.keep(entry)
 	a.saw(t, entry, live)
 	a.mu.Lock()

@@ -30,6 +30,8 @@ type Options struct {
 	Upgrade bool
 	// Replacing makes a check one of objects that will be written once the present ones are gone.
 	Replacing bool
+	// TakenOver adopts objects as [drift.Baseline] says.
+	TakenOver bool
 
 	dryRun bool
 	// trial, if set, is told what a dry run has found.
@@ -182,6 +184,7 @@ func (a actor) claim(p plan.Plan, options Options) error {
 		}
 		a.records.Edit(a.unit, id, func(entry *record.Entry) {
 			entry.Writing, entry.Dropped, entry.Contending, entry.Approved, entry.Permanent = true, false, false, false, options.Permanent
+			entry.Leftover = false
 		})
 	}
 	for _, item := range p.Conflicts {

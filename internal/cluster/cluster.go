@@ -31,6 +31,8 @@ type Observer interface {
 	Found(unit object.ID)
 	// Happened is called with what belongs in the unit's journal.
 	Happened(unit object.ID, entry journal.Entry)
+	// Elsewhere reports whether a unit exists, and is served by another shard or through another connection.
+	Elsewhere(unit object.ID) bool
 }
 
 // Cluster writes and heals the objects of all units.
@@ -50,6 +52,9 @@ type Cluster struct {
 
 	mu       sync.Mutex
 	policies map[object.ID]Policy
+	// confined is set if the connection may not watch the whole cluster. Scaled then has a reader for the autoscalers of each namespace.
+	confined bool
+	scaled   map[string]func()
 	objects  map[object.ID]*tracked
 }
 
@@ -92,7 +97,7 @@ func New(life context.Context, api *watch.API, records *record.Store, observer O
 	c := &Cluster{
 		life: life, api: api, records: records, observer: observer,
 		queue: workqueue.NewTyped[object.ID](), slots: make(chan struct{}, syncRequests),
-		policies: map[object.ID]Policy{}, objects: map[object.ID]*tracked{},
+		policies: map[object.ID]Policy{}, objects: map[object.ID]*tracked{}, scaled: map[string]func(){},
 	}
 	c.scalers = NewScalers(c.lookAgain)
 	c.watches = watch.NewShared(api, c.handler)
@@ -102,7 +107,10 @@ func New(life context.Context, api *watch.API, records *record.Store, observer O
 // Run starts healing from the records, and returns once it has.
 func (c *Cluster) Run() {
 	// Without the autoscalers, the first heal could reset their replicas.
-	c.scalers.Follow(c.life, c.api)
+	confined := !c.scalers.Follow(c.life, c.api, "")
+	c.mu.Lock()
+	c.confined = confined
+	c.mu.Unlock()
 	for _, unit := range c.records.Units() {
 		for _, entry := range c.records.Entries(unit) {
 			c.follow(unit, entry)
@@ -119,19 +127,44 @@ func (c *Cluster) Run() {
 	}
 }
 
-func queryFor(unit object.ID, entry record.Entry) watch.Query {
-	return watch.Query{Kind: entry.ID.GroupKind(), Version: entry.Version, Labels: unit.Group + "/name"}
+// Confined reports whether each namespace is watched by itself, for lack of the right to watch all.
+func (c *Cluster) Confined() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.confined
+}
+
+// scalerOf returns who controls an object. In a confined cluster, it may first have to read its namespace's autoscalers.
+func (c *Cluster) scalerOf(id object.ID) drift.Scaler {
+	if id.Namespace != "" && c.Confined() {
+		c.mu.Lock()
+		if c.scaled[id.Namespace] == nil {
+			c.scaled[id.Namespace] = sync.OnceFunc(func() { c.scalers.Follow(c.life, c.api, id.Namespace) })
+		}
+		follow := c.scaled[id.Namespace]
+		c.mu.Unlock()
+		follow()
+	}
+	return c.scalers.Of(id)
+}
+
+func (c *Cluster) queryFor(unit object.ID, entry record.Entry) watch.Query {
+	query := watch.Query{Kind: entry.ID.GroupKind(), Version: entry.Version, Labels: unit.Group + "/name"}
+	if c.Confined() {
+		query.Namespace = entry.ID.Namespace
+	}
+	return query
 }
 
 func (c *Cluster) follow(unit object.ID, entry record.Entry) {
-	c.watches.Need(c.life, queryFor(unit, entry))
+	c.watches.Need(c.life, c.queryFor(unit, entry))
 }
 
 func (c *Cluster) handler(query watch.Query) watch.Handler {
 	// An object that changes hands or versions can be in two watches at once.
 	ours := func(id object.ID) bool {
 		unit, entry, owned := c.records.Owner(id)
-		return owned && queryFor(unit, entry) == query
+		return owned && c.queryFor(unit, entry) == query
 	}
 	return watch.Handler{
 		Changed: func(live *object.Object) {

@@ -156,7 +156,7 @@ func (a actor) goesAnyway(obj *object.Object) bool {
 	// A hook and a HelmChart have only the labels, and may outlive their release.
 	if owner, labelled := object.LabelledOwner(object.HelmRelease, labels); labelled {
 		_, exists := a.Policy(owner)
-		return !exists || a.records.Leaving(owner) || a.records.Leaving(id)
+		return !exists && !a.observer.Elsewhere(owner) || a.records.Leaving(owner) || a.records.Leaving(id)
 	}
 	return a.records.Leaving(id)
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"holdfast/internal/drift"
 	"holdfast/internal/health"
 	"holdfast/internal/journal"
@@ -134,6 +136,7 @@ func (e *exam) run(ctx context.Context) {
 	applied.Inherited = updated.Baseline.Inherited
 	e.update(updated)
 	verdict := drift.Judge(applied, e.live, rules).Drift().Credit(e.t.fight.Unhealed)
+	claimant, claimed := e.claimant(applied.Manifest, e.live)
 	switch pause := pauseOf(e.live); {
 	case e.live == nil && e.entry.Finished, e.live != nil && e.entry.Writing:
 		e.conclude(nil, false)
@@ -147,6 +150,8 @@ func (e *exam) run(ctx context.Context) {
 		e.lookLater(e.entry.ID, e.t, briefTermination)
 	case terminating(e.live):
 		e.leave(ctx, drift.Judge(applied, nil, rules).Drift(), "it is still terminating")
+	case claimed:
+		e.leave(ctx, verdict, fmt.Sprintf("its labels name %s, which is served elsewhere; remove it from one of the two", claimant))
 	case e.policy.Halted != "" && e.urgency != Upgrading:
 		e.leave(ctx, verdict, e.policy.Halted)
 	case e.policy.resuming != nil && e.urgency == Unasked:
@@ -315,7 +320,10 @@ func (e *exam) catchUp(ctx context.Context, applied drift.Applied) {
 
 // failed reports that the object cannot be read or healed, and tries again later.
 func (e *exam) failed(verdict drift.Verdict, err error) {
-	e.err = err
+	if e.err = err; apierrors.IsForbidden(err) {
+		// The watch has seen what the unit's account may not.
+		verdict = verdict.Valueless()
+	}
 	delay := max(backOff(e.t.failures), e.t.fight.Wait(time.Now()))
 	e.t.failures, e.t.retryAt = e.t.failures+1, time.Now().Add(delay)
 	e.lookLater(e.entry.ID, e.t, delay)

@@ -5,11 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/kustomize"
+	"github.com/fluxcd/pkg/apis/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"holdfast/internal/drift"
@@ -22,7 +24,12 @@ import (
 const (
 	LeaseName          = "holdfast"
 	SettingsAnnotation = "holdfast.dev/settings"
+	// WaitingLease has them too, and is renewed by a reconciler that waits for Flux to stop.
+	WaitingLease = "holdfast.waiting"
 )
+
+// LeaseOf returns the name of a shard's lease, which is also that of its Service.
+func LeaseOf(shard string) string { return strings.TrimSuffix(LeaseName+"-"+shard, "-") }
 
 // Settings are the choices that hold for every unit.
 type Settings struct {
@@ -33,12 +40,47 @@ type Settings struct {
 	MassDeletion int `json:"massDeletion,omitempty"`
 	// Unguarded holds no deletion for approval, as Flux holds none.
 	Unguarded bool `json:"unguarded,omitempty"`
+	// DefaultAccount is the ServiceAccount of a unit that names none.
+	DefaultAccount string `json:"defaultServiceAccount,omitempty"`
+	// NoCrossNamespace refuses sources in other namespaces, and NoRemoteBases URLs in kustomization files.
+	NoCrossNamespace bool `json:"noCrossNamespaceRefs,omitempty"`
+	NoRemoteBases    bool `json:"noRemoteBases,omitempty"`
+}
+
+// Annotations returns the settings as a lease shows them.
+func (s Settings) Annotations() map[string]string {
+	text, _ := json.Marshal(s) // strings always encode
+	return map[string]string{SettingsAnnotation: string(text)}
+}
+
+// Lacks returns the flags of holdfast run that would limit tenants as much as wanted does.
+func (s Settings) Lacks(wanted Settings) (flags []string) {
+	if wanted.DefaultAccount != "" && s.DefaultAccount != wanted.DefaultAccount {
+		flags = append(flags, "--default-service-account="+wanted.DefaultAccount)
+	}
+	if wanted.NoCrossNamespace && !s.NoCrossNamespace {
+		flags = append(flags, "--no-cross-namespace-refs")
+	}
+	if wanted.NoRemoteBases && !s.NoRemoteBases {
+		flags = append(flags, "--no-remote-bases")
+	}
+	return flags
+}
+
+// SettingsIn is the inverse of [Settings.Annotations]. Without any, it gives the defaults.
+func SettingsIn(annotations map[string]string) (settings Settings) {
+	_ = json.Unmarshal([]byte(annotations[SettingsAnnotation]), &settings) // as said
+	return settings
 }
 
 // Policy is how one unit wants its objects treated.
 type Policy struct {
 	Rules  drift.Rules
 	Checks health.Checks
+	// Generation is that of the spec.
+	Generation int64
+	// Cluster names the kubeconfig through which the unit writes, or is "".
+	Cluster string
 	// User is the identity that the unit acts as, or "" for Holdfast's own.
 	User string
 	// Account is the name of that user's ServiceAccount.
@@ -62,14 +104,16 @@ func (s Settings) KustomizationPolicy(k *kustomizev1.Kustomization) Policy {
 		ignore = append(ignore, helmv2.IgnoreRule(rule))
 	}
 	rules := drift.Rules{Mode: drift.ModeEnabled, Manager: drift.KustomizeManager, Hands: s.Hands}
-	return s.newPolicy(k, rules, "spec.ignore", ignore, k.Spec.HealthCheckExprs).actingAs(k, k.Spec.ServiceAccountName, k.Spec.Suspend)
+	return s.newPolicy(k, rules, "spec.ignore", ignore, k.Spec.HealthCheckExprs).
+		actingAs(k, k.Spec.KubeConfig, cmp.Or(k.Spec.ServiceAccountName, s.DefaultAccount), k.Spec.Suspend)
 }
 
 // ReleasePolicy reads the policy from a HelmRelease.
 func (s Settings) ReleasePolicy(r *helmv2.HelmRelease) Policy {
 	detection := r.GetDriftDetection()
 	rules := drift.Rules{Mode: cmp.Or(drift.Mode(detection.Mode), s.HelmDrift, drift.ModeHands), Manager: drift.HelmManager, Hands: s.Hands}
-	return s.newPolicy(r, rules, "spec.driftDetection.ignore", detection.Ignore, r.Spec.HealthCheckExprs).actingAs(r, r.Spec.ServiceAccountName, r.Spec.Suspend)
+	return s.newPolicy(r, rules, "spec.driftDetection.ignore", detection.Ignore, r.Spec.HealthCheckExprs).
+		actingAs(r, r.Spec.KubeConfig, cmp.Or(r.Spec.ServiceAccountName, s.DefaultAccount), r.Spec.Suspend)
 }
 
 func (s Settings) newPolicy(unit metav1.Object, rules drift.Rules, field string, ignore []helmv2.IgnoreRule, checks []kustomize.CustomHealthCheck) Policy {
@@ -92,7 +136,11 @@ func (s Settings) newPolicy(unit metav1.Object, rules drift.Rules, field string,
 	return policy
 }
 
-func (p Policy) actingAs(unit metav1.Object, serviceAccount string, suspended bool) Policy {
+func (p Policy) actingAs(unit metav1.Object, kubeConfig *meta.KubeConfigReference, serviceAccount string, suspended bool) Policy {
+	if p.Generation = unit.GetGeneration(); kubeConfig != nil {
+		secret := cmp.Or(kubeConfig.SecretRef, &meta.SecretKeyReference{})
+		p.Cluster = strings.TrimSuffix(object.NewID(object.Secret, unit.GetNamespace(), secret.Name).String()+":"+secret.Key, ":")
+	}
 	if serviceAccount != "" {
 		p.Account = serviceAccount
 		p.User = fmt.Sprintf("system:serviceaccount:%s:%s", unit.GetNamespace(), serviceAccount)
@@ -194,10 +242,6 @@ func (c *Cluster) actFor(ctx context.Context, unit object.ID) (context.Context, 
 
 func (a actor) rules(id object.ID) drift.Rules {
 	rules := a.policy.Rules
-	rules.Scaler = a.scalers.Of(id)
+	rules.Scaler = a.scalerOf(id)
 	return rules
 }
-
-// FluxLeases are held by the reconciler too, where they exist. The field managers have the same
-// names, so two engines at work at once would not notice each other.
-var FluxLeases = []string{"source-controller-leader-election", "kustomize-controller-leader-election", "helm-controller-leader-election"}

@@ -81,7 +81,7 @@ func (a actor) assess(ctx context.Context, id object.ID) (*plan.Doomed, error) {
 		return nil, err
 	}
 	manifest, _ := object.FromJSON(entry.Manifest) // nil if it was never written
-	if live == nil || !deletable(a.unit, entry, manifest, live) {
+	if _, claimed := a.claimant(manifest, live); live == nil || claimed || !deletable(a.unit, entry, manifest, live) {
 		a.release(a.unit, id)
 		return nil, nil
 	}

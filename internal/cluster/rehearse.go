@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"holdfast/internal/drift"
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
 	"holdfast/internal/plan"
@@ -26,6 +27,8 @@ func (deaf) Wrote(*object.Object)              {}
 func (deaf) Changed(object.ID)                 {}
 func (deaf) Found(object.ID)                   {}
 func (deaf) Happened(object.ID, journal.Entry) {}
+
+func (deaf) Elsewhere(object.ID) bool { return false }
 
 // Rehearse starts a rehearsal.
 func Rehearse(api *watch.API, records *record.Store) *Rehearsal {
@@ -94,4 +97,12 @@ func (r *Rehearsal) Try(ctx context.Context, unit object.ID, p plan.Plan, option
 		return nil
 	})
 	return trials, ctx.Err()
+}
+
+// Drift returns what others than the unit's own manager have changed in the object of a trial.
+func (r *Rehearsal) Drift(unit object.ID, trial Trial) drift.Verdict {
+	_, a := r.c.actFor(context.Background(), unit)
+	rules := a.rules(trial.ID())
+	rules.Mode = drift.ModeEnabled
+	return drift.Judge(drift.Applied{Manifest: trial.Object, Baseline: drift.InferBaseline(trial.Object, trial.Live, rules)}, trial.Live, rules).Drift()
 }

@@ -75,7 +75,7 @@ func (c *Cluster) Plan(unit object.ID, manifests []object.Manifest) (plan.Plan, 
 		entry, _ := c.records.Entry(unit, id)
 		declared[i] = plan.Item{
 			Manifest: manifest, Rival: c.rival(unit, id),
-			Current: bytes.Equal(text, entry.Manifest) && !entry.Writing && !entry.Dropped && !entry.Contending,
+			Current: bytes.Equal(text, entry.Manifest) && !entry.Writing && !entry.Stale && !entry.Dropped && !entry.Contending,
 		}
 	}
 	return plan.Make(declared, c.records.IDs(unit, record.Declared)), nil

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -69,24 +70,40 @@ func (s *Scalers) List(ctx context.Context, api *watch.API, namespace string) er
 	return nil
 }
 
-// Follow keeps the index current until ctx ends, and returns once it is complete.
-func (s *Scalers) Follow(ctx context.Context, api *watch.API) {
+// Follow keeps the index of one namespace, or of all, current until ctx ends. It returns once
+// that is complete, and reports whether the server has allowed every list.
+func (s *Scalers) Follow(ctx context.Context, api *watch.API, namespace string) (allowed bool) {
+	allowed = true
 	for _, kind := range scalerKinds {
+		following, giveUp := context.WithCancelCause(ctx)
 		listed := make(chan struct{})
 		complete := sync.OnceFunc(func() { close(listed) })
-		go api.Follow(ctx, watch.Query{Kind: kind}, watch.Handler{
+		go api.Follow(following, watch.Query{Kind: kind, Namespace: namespace}, watch.Handler{
 			Changed: s.add,
 			Gone:    func(gone *object.Object) { s.expire(func(id object.ID) bool { return id == object.IDOf(gone) }) },
 			Listed: func(present object.Set, _ string) {
-				s.expire(func(id object.ID) bool { return id.Is(kind) && !present[id] })
+				s.expire(func(id object.ID) bool {
+					return id.Is(kind) && !present[id] && cmp.Or(namespace, id.Namespace) == id.Namespace
+				})
 				complete()
+			},
+			Failed: func(err error) {
+				select {
+				case <-listed:
+				default:
+					if apierrors.IsForbidden(err) {
+						giveUp(err)
+					}
+				}
 			},
 		})
 		select {
 		case <-listed:
-		case <-ctx.Done():
+		case <-following.Done():
+			allowed = false
 		}
 	}
+	return allowed
 }
 
 func (s *Scalers) add(scaler *object.Object) { s.set(object.IDOf(scaler), targetsOf(scaler)) }

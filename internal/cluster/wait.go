@@ -56,11 +56,11 @@ func (c *Cluster) AwaitGone(ctx context.Context, id object.ID) error {
 }
 
 // Explain asks a workload's pods, and then its events, why it is not ready. It returns "" if they do not say.
-func (c *Cluster) Explain(ctx context.Context, id object.ID) string {
+func Explain(ctx context.Context, api *watch.API, id object.ID) string {
 	if id.Group != "apps" && !id.Is(object.Job) {
 		return ""
 	}
-	live, err := c.api.Get(ctx, id, "")
+	live, err := api.Get(ctx, id, "")
 	if err != nil || live == nil {
 		return ""
 	}
@@ -70,7 +70,7 @@ func (c *Cluster) Explain(ctx context.Context, id object.ID) string {
 	}
 	var reason string
 	query := watch.Query{Kind: object.Pod, Namespace: id.Namespace, Labels: metav1.FormatLabelSelector(&selector)}
-	_, _ = c.api.List(ctx, query, func(pod *object.Object) { // without the pods there are still the events
+	_, _ = api.List(ctx, query, func(pod *object.Object) { // without the pods there are still the events
 		if problem := health.PodProblem(pod); reason == "" && problem != "" && !terminating(pod) {
 			reason = problem
 		}
@@ -78,7 +78,7 @@ func (c *Cluster) Explain(ctx context.Context, id object.ID) string {
 	if reason != "" {
 		return reason
 	}
-	events, err := c.api.Core.Events(id.Namespace).List(ctx, metav1.ListOptions{
+	events, err := api.Core.Events(id.Namespace).List(ctx, metav1.ListOptions{
 		FieldSelector: fields.Set{"involvedObject.uid": string(live.GetUID()), "type": "Warning"}.String(),
 	})
 	if err != nil || len(events.Items) == 0 {
@@ -100,7 +100,7 @@ func (c *Cluster) Describe(ctx context.Context, unready []Unready) string {
 	const most = 3
 	described := append([]Unready(nil), unready...)
 	for i := range described[:min(most, len(described))] {
-		if cause := c.Explain(ctx, described[i].ID); cause != "" {
+		if cause := Explain(ctx, c.api, described[i].ID); cause != "" {
 			described[i].Reason += ", " + cause
 		}
 	}

@@ -159,7 +159,7 @@ func Heal(ctx context.Context, api *watch.API, applied drift.Applied, live *obje
 			healed.Baseline.Hooked = applied.Hooked
 			healed.Restored, healed.Kept = healed.Restored.Outcome(answer)
 			if live != nil {
-				healed.Baseline.Inherited = applied.Inherited
+				healed.Baseline.Inherited, healed.Baseline.TakenOver = applied.Inherited, applied.TakenOver
 				applied.Baseline = healed.Baseline
 				healed.Baseline.Inherited = applied.StillInherited(answer, rules)
 			}

@@ -108,6 +108,9 @@ func generate(p *pass, g *generatorv1.ArtifactGenerator) (*outputs, outcome) {
 	if circle := p.circleOfGenerators(); circle != nil {
 		return nil, stall(generatorv1.ValidationFailedReason, fmt.Errorf("spec.sources goes in a circle: %s; remove one link", order.Describe(circle)))
 	}
+	if result, denied := p.crossing(sourcesOfGenerator(g)...); denied {
+		return nil, result
+	}
 	ingredients, result := p.gatherIngredients(g)
 	if ingredients == nil {
 		return nil, result

@@ -19,7 +19,7 @@ func (p *pass) barrier(changeSeen time.Time) (result outcome, closed, stuck bool
 	b := p.board
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	barrier := order.Check(b, p.id)
+	barrier := p.barrierOf(p.id)
 	if barrier.Cycle != nil {
 		p.provisional = true
 		for _, member := range barrier.Cycle {
@@ -61,10 +61,19 @@ func (p *pass) barrier(changeSeen time.Time) (result outcome, closed, stuck bool
 		// What cannot be fetched may hold the other half of the change.
 		if n := b.nodes[id]; n != nil && (n.verdict == failed || n.verdict == stalled) && bearsOn(n) {
 			b.subscribe(p, id, follows)
-			return wait(sourceNotReadyReason, fmt.Sprintf("held until %s can be fetched again: %s", id, n.message)), true, true
+			return wait(sourceNotReadyReason, fmt.Sprintf("held until %s can be fetched again: %s", id, p.quote(id, n.message))), true, true
 		}
 	}
 	return outcome{}, false, false
+}
+
+// barrierOf is [order.Check] in words that this unit's readers may see. The caller holds the board's lock.
+func (p *pass) barrierOf(id object.ID) order.Barrier {
+	barrier := order.Check(p.board, id)
+	if barrier.Closed() && barrier.Held && p.stranger(barrier.Parent) {
+		barrier.Why = fmt.Sprintf("held until %s works again", barrier.Parent)
+	}
+	return barrier
 }
 
 const sourceNotReadyReason = "SourceNotReady"

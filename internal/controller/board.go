@@ -61,6 +61,8 @@ type node struct {
 	stirs []string
 	// rivals are the units that have contested one of its objects.
 	rivals object.Set
+	// dormant is set for another shard's source while nothing here reads it.
+	dormant bool
 	// deleting is set once it has a deletion timestamp.
 	deleting bool
 	// remote is how a source was last fetched, for whoever needs an earlier revision of it.
@@ -81,6 +83,8 @@ type published struct {
 	claims            claims
 	// farewell says what a teardown is waiting for.
 	farewell string
+	// appliedElsewhere is the revision that another shard's Kustomization is at.
+	appliedElsewhere string
 
 	// A source has these:
 	snapshot *source.Snapshot
@@ -195,6 +199,10 @@ func (b *board) subscribe(p *pass, topic object.ID, how interest) {
 	b.subscribers[topic][p.id] |= how
 	p.topics[topic] |= how
 	p.node.topics[topic] = true
+	if n := b.nodes[topic]; n != nil && n.dormant && how&reads != 0 {
+		n.dormant = false
+		b.outdate(topic)
+	}
 }
 
 // touch announces a change of a topic's content (reads) or state (follows).
@@ -276,6 +284,10 @@ func (b *board) publish(p *pass, change func(*published)) {
 		}
 	}
 	for id := range n.Pending {
+		if p.remote != nil {
+			// Nothing here reads the objects of another cluster.
+			break
+		}
 		if b.pendingBy[id] == nil {
 			b.pendingBy[id] = object.Set{}
 		}
@@ -322,7 +334,7 @@ func sameCommit(a, b *node) bool {
 // after the given time, and has it do so. Many askers share one check.
 func (b *board) askForCheck(id object.ID, after time.Time) bool {
 	n := b.nodes[id]
-	if n == nil || n.Suspended || n.checkedAt.After(after) {
+	if n == nil || n.Suspended || n.dormant || n.checkedAt.After(after) {
 		return false
 	}
 	if underWay := n.pass != nil && n.pass.checking.After(after); !underWay && after.After(n.checkWanted) {

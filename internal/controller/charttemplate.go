@@ -33,6 +33,9 @@ func helmChartFor(unit object.ID, r *helmv2.HelmRelease) *sourcev1.HelmChart {
 			ValuesFiles:       append([]string(nil), spec.ValuesFiles...), IgnoreMissingValuesFiles: spec.IgnoreMissingValuesFiles,
 		},
 	}
+	if shard := r.Labels[shardLabel]; shard != "" && chart.Labels[shardLabel] == "" {
+		chart.Labels[shardLabel] = shard
+	}
 	if spec.Verify != nil {
 		chart.Spec.Verify = &sourcev1.HelmChartVerification{Provider: spec.Verify.Provider, SecretRef: spec.Verify.SecretRef}
 	}

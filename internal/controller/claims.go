@@ -85,7 +85,7 @@ func (p *pass) neighbours(since time.Time) (awaited, doubt string) {
 	blind := p.node.Inputs == nil
 	var open []object.ID
 	for id, n := range b.nodes {
-		if id.IsUnit() && id != p.id && b.mayDeclareMore(n, since) && !b.leaving(id) && (blind || b.related(id, own)) && order.Path(b, id, p.id) == nil {
+		if id.IsUnit() && id != p.id && p.sites.of(id) == p.site && b.mayDeclareMore(n, since) && !b.leaving(id) && (blind || b.related(id, own)) && order.Path(b, id, p.id) == nil {
 			open = append(open, id)
 		}
 	}
@@ -93,9 +93,9 @@ func (p *pass) neighbours(since time.Time) (awaited, doubt string) {
 	for _, id := range open {
 		b.subscribe(p, id, follows)
 		if n := b.nodes[id]; !n.isSettled() || n.claims.epoch != n.epoch {
-			return fmt.Sprintf("waiting for %s to say what it declares", id), ""
+			return fmt.Sprintf("waiting for %s to say what it declares", p.nameOf(id)), ""
 		} else if doubt == "" {
-			doubt = fmt.Sprintf("%s has changed too and is broken or paused, so it may have taken them over", id)
+			doubt = fmt.Sprintf("%s has changed too and is broken or paused, so it may have taken them over", p.nameOf(id))
 		}
 	}
 	return "", doubt
@@ -157,7 +157,7 @@ func (p *pass) unwanted(ids []object.ID) []object.ID {
 	defer b.mu.Unlock()
 	ids = slices.Clone(ids)
 	for unit, n := range b.nodes {
-		if unit == p.id || len(n.claims.wants) == 0 || n.deleting {
+		if unit == p.id || len(n.claims.wants) == 0 || n.deleting || p.sites.of(unit) != p.site {
 			continue
 		}
 		before := len(ids)
@@ -204,7 +204,7 @@ func (p *pass) rivalClaims() (all []rivalClaim) {
 		before := len(all)
 		if n := b.nodes[rival]; n != nil {
 			for id := range n.claims.wants {
-				if owner, _, _ := b.records.Owner(id); owner == p.id {
+				if owner, _, _ := p.records.Owner(id); owner == p.id && p.sites.of(rival) == p.site {
 					all = append(all, rivalClaim{id, rival})
 				}
 			}

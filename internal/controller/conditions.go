@@ -112,7 +112,7 @@ func (p *pass) showAiling(obj conditioned) {
 func (p *pass) showShared(obj conditioned) {
 	var shared []string
 	for _, claim := range p.rivalClaims() {
-		shared = append(shared, fmt.Sprintf("%s is also declared by %s", claim.object, claim.unit))
+		shared = append(shared, fmt.Sprintf("%s is also declared by %s", claim.object, p.nameOf(claim.unit)))
 	}
 	slices.Sort(shared)
 	showIf(obj, journal.SharedCondition, "DeclaredTwice", object.Join(shared, "; ", 10))

@@ -32,10 +32,9 @@ type reconciler struct {
 	// followNamespaces starts that of Namespaces, once a teardown has to wait.
 	followNamespaces sync.Once
 
-	options  Options
-	api      *watch.API
-	records  *record.Store
-	cluster  *cluster.Cluster
+	options Options
+	term
+	sites    *sites
 	fetcher  *source.Fetcher
 	renderer *isolate.Pool
 	journals *journal.Writer
@@ -44,6 +43,8 @@ type reconciler struct {
 	board    *board
 	shelf    *shelf
 	pace     *pace
+	// foreignRecords maps a unit's name to the [foreignRecord] that another shard has of it.
+	foreignRecords sync.Map
 	// policing keeps an older spec's policy from overwriting a newer one's.
 	policing sync.Mutex
 
@@ -56,15 +57,17 @@ type reconciler struct {
 	helmReleases      *kind[*helmv2.HelmRelease]
 }
 
-func newReconciler(ctx context.Context, api *watch.API, records *record.Store, metrics *metrics, shelf *shelf, options Options) *reconciler {
+func newReconciler(ctx context.Context, t term, home *record.Store, remote map[string]*record.Store, metrics *metrics, shelf *shelf, options Options) *reconciler {
 	pace := newPace()
 	r := &reconciler{
-		options: options, api: api, records: records, metrics: metrics, shelf: shelf, fetcher: &source.Fetcher{CacheDir: options.CacheDir},
-		renderer: isolate.NewPool(options.Limits), journals: journal.NewWriter(api.Core, pace.lull), notifier: notify.New(api.Core, pace.lull),
+		options: options, term: t, metrics: metrics, shelf: shelf, fetcher: &source.Fetcher{CacheDir: options.CacheDir},
+		renderer: isolate.NewPool(options.Limits), journals: journal.NewWriter(t.api.Core, pace.lull), notifier: notify.New(t.api.Core, pace.lull),
 		pace: pace, kinds: map[schema.GroupKind]anyKind{},
 	}
-	r.board = newBoard(records, func(p *pass) { r.kinds[p.id.GroupKind()].run(p.begin(ctx, r)) })
-	r.cluster = cluster.New(ctx, api, records, observer{r})
+	r.board = newBoard(home, func(p *pass) { r.kinds[p.id.GroupKind()].run(p.begin(ctx, r)) })
+	r.sites = &sites{home: &site{target: t.api, records: home}, open: func(name string, records *record.Store) *site { return r.openRemote(ctx, name, records) }}
+	r.sites.home.cluster = cluster.New(ctx, t.api, home, observer{r, r.sites.home})
+	r.sites.restore(remote)
 	register(r, gitRepositoryKind())
 	register(r, ociRepositoryKind())
 	register(r, bucketKind())
@@ -81,7 +84,7 @@ func newReconciler(ctx context.Context, api *watch.API, records *record.Store, m
 func (r *reconciler) start(ctx context.Context) {
 	go r.notifier.Run(ctx)
 	r.api.FollowKinds(ctx)
-	go r.followKinds(ctx)
+	go r.followKinds(ctx, r.api)
 	var listed []<-chan struct{}
 	for _, kind := range r.kinds {
 		listed = append(listed, kind.follow(ctx))
@@ -95,12 +98,14 @@ func (r *reconciler) start(ctx context.Context) {
 		}
 	}
 	await()
-	r.cluster.Run()
+	r.sites.home.cluster.Run()
 	listed = []<-chan struct{}{r.followInputs(ctx, object.Secret), r.followInputs(ctx, object.ConfigMap)}
 	await()
 	// A record may have outlived its unit.
-	for _, unit := range r.records.Units() {
-		r.board.wake(unit)
+	for _, at := range r.sites.all() {
+		for _, unit := range at.records.Units() {
+			r.board.wake(unit)
+		}
 	}
 	r.board.open()
 	context.AfterFunc(ctx, r.board.close)
@@ -112,13 +117,13 @@ func anyOf(kind schema.GroupKind) object.ID { return object.NewID(kind, "", "*")
 // kindsTopic changes whenever the cluster gains or loses a kind.
 var kindsTopic = object.ID{Kind: "kinds"}
 
-func (r *reconciler) followKinds(ctx context.Context) {
-	for changed := r.api.KindsChanged(); ; {
+func (r *reconciler) followKinds(ctx context.Context, api *watch.API) {
+	for changed := api.KindsChanged(); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-changed:
-			changed = r.api.KindsChanged()
+			changed = api.KindsChanged()
 			r.board.touch(kindsTopic, follows)
 		}
 	}
@@ -132,15 +137,19 @@ func (r *reconciler) followInputs(ctx context.Context, kind schema.GroupKind) <-
 	changed := func(obj *object.Object) {
 		r.board.touch(object.IDOf(obj), reads)
 		if labels := obj.GetLabels(); labels["owner"] == "helm" {
-			r.board.stir(object.NewID(release.Kind, obj.GetNamespace(), labels["name"]), obj.GetResourceVersion())
+			r.stirStorage(obj)
 		} else if labels[journal.Label] != "" {
 			r.journals.Exists(obj.GetNamespace(), obj.GetName())
 		}
 	}
 	go r.api.Follow(ctx, watch.Query{Kind: kind, MetadataOnly: true}, watch.Handler{
-		Changed: changed,
+		Changed: func(obj *object.Object) {
+			changed(obj)
+			r.noteRecord(obj, true)
+		},
 		Gone: func(obj *object.Object) {
 			changed(obj)
+			r.noteRecord(obj, false)
 			if obj.GetNamespace() == r.options.Namespace && obj.GetLabels()[record.Label] != "" {
 				go r.recordLost(obj.GetName())
 			}
@@ -155,8 +164,14 @@ func (r *reconciler) followInputs(ctx context.Context, kind schema.GroupKind) <-
 	return listed
 }
 
+func (r *reconciler) stirStorage(secret *object.Object) {
+	r.board.stir(object.NewID(release.Kind, secret.GetNamespace(), secret.GetLabels()["name"]), secret.GetResourceVersion())
+}
+
 func (r *reconciler) recordLost(secretName string) {
-	if unit, needed := r.records.Lost(secretName); needed {
-		r.cluster.SaveSoon(unit)
+	for _, at := range r.sites.all() {
+		if unit, needed := at.records.Lost(secretName); needed {
+			at.cluster.SaveSoon(unit)
+		}
 	}
 }

@@ -101,15 +101,15 @@ func (p *pass) awaitSettled(dependency object.ID, strict bool) (outcome, bool) {
 			continue
 		}
 		seen[id], queue = true, append(queue, n.dependsOn...)
-		barrier := order.Check(b, id)
+		barrier := p.barrierOf(id)
 		sources = append(sources, barrier.Sources...)
 		b.subscribe(p, id, follows)
 		if !n.isSettled() {
-			return wait(meta.DependencyNotReadyReason, fmt.Sprintf("waiting for %s: %s", id, cmp.Or(n.waitingMessage(), "it is being reconciled")), id), true
+			return wait(meta.DependencyNotReadyReason, fmt.Sprintf("waiting for %s: %s", id, cmp.Or(p.quote(id, n.waitingMessage()), "it is being reconciled")), id), true
 		}
 		if barrier.Closed() && !barrier.Held && barrier.Parent != p.id && order.Path(b, barrier.Parent, p.id) == nil {
 			b.subscribe(p, barrier.Parent, follows)
-			return wait(meta.DependencyNotReadyReason, fmt.Sprintf("waiting for %s: %s", id, barrier.Why), barrier.Parent), true
+			return wait(meta.DependencyNotReadyReason, fmt.Sprintf("waiting for %s: %s", id, p.quote(id, barrier.Why)), barrier.Parent), true
 		}
 	}
 	why := p.awaitAgreement(sources)
@@ -130,14 +130,18 @@ func (p *pass) whyNotReady(id object.ID, readyExpr string) (string, error) {
 	switch {
 	case !exists:
 		return "does not exist; create it, or correct the dependency", nil
+	case readyExpr != "" && p.stranger(id) && !p.mayRead(id):
+		return "this unit's account may not read; give it that right, or do without readyExpr", nil
 	case readyExpr != "":
 		p.subscribe(follows, statusTopic(id))
 		self, _, _, _ := p.kinds[p.id.GroupKind()].peek(p.id)
 		return evaluateReady(readyExpr, self, dependency)
+	case p.trails(state):
+		return "is not at this revision yet", nil
 	case state.verdict == ready, state.verdict == unchanged && wasReady(dependency.(conditioned)):
 		return "", nil
 	}
-	return "is not ready: " + p.quote(cmp.Or(state.message, readyOf(dependency.(conditioned)).Message, "it is suspended")), nil
+	return "is not ready: " + p.quote(id, cmp.Or(state.message, readyOf(dependency.(conditioned)).Message, "it is suspended")), nil
 }
 
 // statusTopic changes with every write to an object's status.

@@ -44,8 +44,11 @@ func (p *pass) doze(changed bool) {
 }
 
 func idleKustomization(p *pass, k *kustomizev1.Kustomization) {
-	reference := k.Spec.SourceRef
-	from := object.SourceID(k.Namespace, reference.Kind, reference.Namespace, reference.Name)
+	from := sourceOfKustomization(k)
+	if _, denied := p.crossing(from); denied {
+		p.doze(false)
+		return
+	}
 	p.publish(func(state *published) { state.Source, state.Inputs = from, []object.ID{p.id, from} })
 	if snapshot, result := p.content(from); result.verdict != waiting {
 		p.doze(snapshot != nil && kustomizing{p, k, recall[built](p)}.glanceAt(snapshot))

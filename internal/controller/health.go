@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"holdfast/internal/cluster"
@@ -22,9 +21,9 @@ func (p *pass) unready(ids []object.ID, probes *probes) (list []cluster.Unready,
 		owner, _, _ := p.records.Owner(id)
 		_, customized := policy.Checks[id.GroupKind()]
 		switch {
-		case id == p.id:
+		case id == p.id && p.remote == nil:
 			continue
-		case p.kinds[id.GroupKind()] != nil && !customized:
+		case p.kinds[id.GroupKind()] != nil && !customized && p.remote == nil && !p.stranger(id):
 			status = p.healthOfFlux(id)
 		case owner == p.id || probes == nil:
 			status = p.cluster.Health(id)
@@ -32,7 +31,7 @@ func (p *pass) unready(ids []object.ID, probes *probes) (list []cluster.Unready,
 			status = probes.health(p, id, policy.Checks)
 		}
 		if status.State != health.Healthy {
-			if list = append(list, cluster.Unready{ID: id, Status: status}); id.IsUnit() {
+			if list = append(list, cluster.Unready{ID: id, Status: status}); id.IsUnit() && p.remote == nil {
 				units = append(units, id)
 			}
 		}
@@ -45,12 +44,12 @@ func (p *pass) unready(ids []object.ID, probes *probes) (list []cluster.Unready,
 func (p *pass) healthOfFlux(id object.ID) health.Status {
 	state, settled := p.look(id, follows)
 	obj, _, _, exists := p.kinds[id.GroupKind()].peek(id)
-	state.message = p.quote(state.message)
+	state.message = p.quote(id, state.message)
 	switch {
 	case !exists:
 		return health.Status{Reason: "not found"}
 	case !settled && state.verdict == waiting && len(state.WaitsFor) > 0:
-		return health.Status{Reason: "waiting for " + state.WaitsFor[0].String()}
+		return health.Status{Reason: "waiting for " + p.nameOf(state.WaitsFor[0])}
 	case !settled && state.verdict == waiting:
 		return health.Status{Reason: state.message}
 	case !settled:
@@ -61,15 +60,6 @@ func (p *pass) healthOfFlux(id object.ID) health.Status {
 		return health.Status{State: health.Failed, Reason: state.message}
 	}
 	return health.Status{Reason: state.message}
-}
-
-// quote returns another unit's message, unless that is about this one: two
-// units that quoted each other would never come to rest.
-func (p *pass) quote(message string) string {
-	if strings.Contains(message, p.id.String()+":") || strings.Contains(message, p.id.String()+",") {
-		return "it waits for this one in turn"
-	}
-	return message
 }
 
 // probes watches the objects that a unit checks but does not manage, while it waits for them.
@@ -99,7 +89,7 @@ func (all *probes) health(p *pass, id object.ID, checks health.Checks) health.St
 			board.wake(unit)
 		}
 	}
-	go p.api.FollowOne(ctx, id, func(live *object.Object) { report(checks.Of(live)) }, func(err error) { report(health.Status{Reason: err.Error()}) })
+	go p.target.FollowOne(ctx, id, func(live *object.Object) { report(checks.Of(live)) }, func(err error) { report(health.Status{Reason: err.Error()}) })
 	return *started.status.Load()
 }
 

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -27,11 +28,12 @@ func helmReleaseKind() *kind[*helmv2.HelmRelease] {
 		common: func(r *helmv2.HelmRelease) common {
 			return common{r.Spec.Suspend, r.Spec.Interval.Duration, &r.Status.ObservedGeneration, &r.Status.LastHandledReconcileAt, &r.Status}
 		},
-		policy:    cluster.Settings.ReleasePolicy,
-		dependsOn: func(r *helmv2.HelmRelease) []meta.DependencyReference { return r.Spec.DependsOn },
-		reconcile: reconcileHelmRelease,
-		idle:      idleHelmRelease,
-		teardown:  tearDownHelmRelease,
+		policy:     cluster.Settings.ReleasePolicy,
+		dependsOn:  func(r *helmv2.HelmRelease) []meta.DependencyReference { return r.Spec.DependsOn },
+		kubeConfig: func(r *helmv2.HelmRelease) *meta.KubeConfigReference { return r.Spec.KubeConfig },
+		reconcile:  reconcileHelmRelease,
+		idle:       idleHelmRelease,
+		teardown:   tearDownHelmRelease,
 	}
 }
 
@@ -69,6 +71,9 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 	if result, refused := refuse(refusal.HelmRelease(r.Spec)); refused {
 		return result
 	}
+	if result, denied := p.crossing(sourceOfRelease(r)); denied {
+		return result
+	}
 	g := newReleasing(p, r)
 	g.reviewStorage()
 	g.readInputs()
@@ -96,6 +101,9 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 	}
 	g.memory.seen = seenStorage{}
 	for range mostSteps {
+		if err := g.inherit(); err != nil {
+			return outcomeOf(err)
+		}
 		got, err := g.observe()
 		if err == nil {
 			err = g.readRollback(got)
@@ -118,12 +126,21 @@ func reconcileHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 	return fail(meta.ReconciliationFailedReason, errors.New("Helm's storage keeps changing")) //nolint:staticcheck // a name
 }
 
+// sourceOfRelease returns the source that a release's spec names.
+func sourceOfRelease(r *helmv2.HelmRelease) object.ID {
+	if reference := r.Spec.ChartRef; reference != nil {
+		return object.SourceID(r.Namespace, reference.Kind, reference.Namespace, reference.Name)
+	}
+	reference := cmp.Or(r.Spec.Chart, &helmv2.HelmChartTemplate{}).Spec.SourceRef
+	return object.SourceID(r.Namespace, reference.Kind, reference.Namespace, reference.Name)
+}
+
 func newReleasing(p *pass, r *helmv2.HelmRelease) *releasing {
-	policy, _ := p.cluster.Policy(p.id)
+	header, _ := p.records.Header(p.id)
 	g := &releasing{pass: p, r: r, memory: recall[released](p)}
 	g.job = &release.Job{
-		API: p.api, Cluster: p.cluster, Records: p.records, Renderer: p.renderer, Monitor: monitor{g},
-		Unit: p.id, Spec: r, User: policy.User, Want: release.WantOf(r), Secrets: &p.secrets,
+		API: p.target, Cluster: p.cluster, Records: p.records, Renderer: p.renderer, Monitor: monitor{g},
+		Unit: p.id, Spec: r, User: p.user, Want: release.WantOf(r), Secrets: &p.secrets, TakenOver: header.Inheriting != nil,
 	}
 	return g
 }

@@ -58,8 +58,9 @@ type kind[T fluxObject] struct {
 	finalizer string
 	teardown  func(*pass, T) outcome
 	// Only units have these.
-	dependsOn func(T) []meta.DependencyReference
-	policy    func(cluster.Settings, T) cluster.Policy
+	dependsOn  func(T) []meta.DependencyReference
+	policy     func(cluster.Settings, T) cluster.Policy
+	kubeConfig func(T) *meta.KubeConfigReference
 
 	r     *reconciler
 	cache *watch.Cache[T]
@@ -110,6 +111,11 @@ func (k *kind[T]) changed(id object.ID, before, after T) {
 		!maps.Equal(gates(before), gates(after)) ||
 		k.inputChanged != nil && k.inputChanged(before, after)
 	k.r.board.touch(statusTopic(id), follows)
+	if !respecified && !k.r.serves(after) {
+		if respecified = movedElsewhere(before, after); id.IsUnit() {
+			k.r.board.wake(id)
+		}
+	}
 	if !respecified && maps.Equal(before.GetAnnotations(), after.GetAnnotations()) && slices.Equal(before.GetFinalizers(), after.GetFinalizers()) {
 		return
 	}
@@ -128,10 +134,13 @@ func (k *kind[T]) changed(id object.ID, before, after T) {
 	}
 }
 
-// gates returns the annotations that bear on whether a revision may be taken, and so are as much an input as the spec.
+// gates returns the metadata that bears on whether a revision may be taken, and by whom, and so is as much an input as the spec.
 func gates(obj metav1.Object) map[string]string {
 	all := obj.GetAnnotations()
-	return map[string]string{permit.Approval: all[permit.Approval], permit.Windows: all[permit.Windows], permit.DependsOn: all[permit.DependsOn], permit.RollbackAt: all[permit.RollbackAt]}
+	return map[string]string{
+		permit.Approval: all[permit.Approval], permit.Windows: all[permit.Windows], permit.DependsOn: all[permit.DependsOn], permit.RollbackAt: all[permit.RollbackAt],
+		shardLabel: obj.GetLabels()[shardLabel],
+	}
 }
 
 func (k *kind[T]) dependencies(edges map[object.ID][]object.ID) {
@@ -143,13 +152,24 @@ func (k *kind[T]) dependencies(edges map[object.ID][]object.ID) {
 	}
 }
 
-func (k *kind[T]) updatePolicy(id object.ID) {
+// updatePolicy puts a unit's newest spec in force. If that names another site or shard, it ends the healing here instead, and returns false.
+func (k *kind[T]) updatePolicy(id object.ID) (inPlace bool) {
 	if k.policy == nil {
-		return
+		return true
 	}
 	k.r.policing.Lock()
 	defer k.r.policing.Unlock()
-	if obj, exists := k.cache.Get(id); exists {
-		k.r.cluster.SetPolicy(id, k.policy(k.r.options.Settings, obj))
+	obj, exists := k.cache.Get(id)
+	if !exists {
+		return true
 	}
+	if k.r.serves(obj) {
+		policy := k.policy(k.r.options.Settings, obj)
+		if at, asWanted := k.r.sites.place(id, policy.Cluster); asWanted {
+			at.cluster.SetPolicy(id, policy)
+			return true
+		}
+	}
+	k.r.sites.of(id).cluster.DropPolicy(id)
+	return false
 }

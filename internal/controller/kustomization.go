@@ -35,11 +35,12 @@ func kustomizationKind() *kind[*kustomizev1.Kustomization] {
 		common: func(k *kustomizev1.Kustomization) common {
 			return common{k.Spec.Suspend, k.GetRetryInterval(), &k.Status.ObservedGeneration, &k.Status.LastHandledReconcileAt, &k.Status}
 		},
-		policy:    cluster.Settings.KustomizationPolicy,
-		dependsOn: func(k *kustomizev1.Kustomization) []meta.DependencyReference { return k.Spec.DependsOn },
-		reconcile: reconcileKustomization,
-		idle:      idleKustomization,
-		teardown:  tearDownKustomization,
+		policy:     cluster.Settings.KustomizationPolicy,
+		dependsOn:  func(k *kustomizev1.Kustomization) []meta.DependencyReference { return k.Spec.DependsOn },
+		kubeConfig: func(k *kustomizev1.Kustomization) *meta.KubeConfigReference { return k.Spec.KubeConfig },
+		reconcile:  reconcileKustomization,
+		idle:       idleKustomization,
+		teardown:   tearDownKustomization,
 	}
 }
 
@@ -50,17 +51,25 @@ type kustomizing struct {
 	memory *built
 }
 
+func sourceOfKustomization(k *kustomizev1.Kustomization) object.ID {
+	return object.SourceID(k.Namespace, k.Spec.SourceRef.Kind, k.Spec.SourceRef.Namespace, k.Spec.SourceRef.Name)
+}
+
 func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 	z := kustomizing{p, k, recall[built](p)}
-	reference := k.Spec.SourceRef
-	from := object.SourceID(k.Namespace, reference.Kind, reference.Namespace, reference.Name)
+	from := sourceOfKustomization(k)
+	if result, denied := p.crossing(from); denied {
+		return result
+	}
 	p.publish(func(state *published) {
 		state.Source, state.Inputs = from, append(render.Inputs(k), p.id, from)
 	})
 	if result, refused := refuse(refusal.Kustomization(k.Spec)); refused {
 		return result
 	}
-	z.recallInventory()
+	if err := z.recallInventory(); err != nil {
+		return outcomeOf(err)
+	}
 	snapshot, result := p.content(from)
 	if snapshot != nil {
 		result = z.follow(from, snapshot)
@@ -85,6 +94,12 @@ func reconcileKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 
 // follow syncs to the source's newest snapshot, or to an earlier one while a rollback stands.
 func (z kustomizing) follow(from object.ID, newest *source.Snapshot) outcome {
+	if err := z.inherit(from, newest); err != nil {
+		return z.buildFailed(err)
+	}
+	if z.request != "" && z.cluster.Reclaim(z.id) {
+		z.memory.spec = ""
+	}
 	snapshot, rollback, err := z.wanted(from, newest)
 	if err != nil {
 		return fail(meta.ArtifactFailedReason, err)
@@ -94,6 +109,7 @@ func (z kustomizing) follow(from object.ID, newest *source.Snapshot) outcome {
 		standing = describeRollback(z.k, *rollback, newest.Revision)
 	}
 	showIf(z.k, journal.OutdatedCondition, journal.RolledBackReason, standing)
+	z.showLeftovers()
 	if result.verdict == ready {
 		z.node.memory.forecast = forecastOf(from, snapshot, z.memory.reads)
 		z.k.Status.LastAppliedOriginRevision = snapshot.Metadata[originKey]
@@ -192,12 +208,16 @@ func (z kustomizing) apply(work plan.Plan, snapshot *source.Snapshot) outcome {
 	}
 	options := cluster.Options{Force: z.k.Spec.Force}
 	// What runs must not be left between two commits. A first apply has nothing to protect, and one write is its own trial.
-	if z.k.Status.LastAppliedRevision != "" && len(work.Touched()) > 1 && z.k.Annotations[release.PreflightAnnotation] != "disabled" {
-		if err := z.cluster.Check(z.ctx, z.id, work, options); err != nil {
+	if err := z.memory.denied; z.k.Status.LastAppliedRevision != "" && z.k.Annotations[release.PreflightAnnotation] != "disabled" {
+		if err == nil && len(work.Touched()) > 1 {
+			err = z.cluster.Check(z.ctx, z.id, work, options)
+		}
+		if err != nil {
 			return fail(meta.ReconciliationFailedReason, fmt.Errorf("%w\nnothing of this revision was applied", err))
 		}
 	}
 	changes, err := z.cluster.Apply(z.ctx, z.id, work, options)
+	err = errors.Join(err, z.memory.denied)
 	if len(changes) > 0 {
 		z.tellChanges(meta.ProgressingReason, journal.Entry{Kind: journal.Commit, Revision: snapshot.Revision, Message: "applied " + describeCommit(snapshot)}, changes)
 	}
@@ -305,21 +325,12 @@ func (z kustomizing) checked() []object.ID {
 	for _, check := range z.k.Spec.HealthChecks {
 		kind := schema.FromAPIVersionAndKind(cmp.Or(check.APIVersion, "apps/v1"), check.Kind).GroupKind()
 		id := object.NewID(kind, cmp.Or(check.Namespace, z.k.Namespace), check.Name)
-		if served, err := z.api.Kind(kind, ""); err == nil && !served.Namespaced {
+		if served, err := z.target.Kind(kind, ""); err == nil && !served.Namespaced {
 			id.Namespace = ""
 		}
 		ids = append(ids, id)
 	}
 	return ids
-}
-
-// recallInventory starts a record from the status, if Flux wrote that or the record was lost.
-func (z kustomizing) recallInventory() {
-	if _, recorded := z.records.Header(z.id); !recorded && z.k.Status.Inventory != nil {
-		for _, entry := range z.k.Status.Inventory.Entries {
-			z.cluster.Recall(z.id, entry.ID, entry.Version)
-		}
-	}
 }
 
 func (z kustomizing) showInventory() {
@@ -337,12 +348,12 @@ func tearDownKustomization(p *pass, k *kustomizev1.Kustomization) outcome {
 	if policy == kustomizev1.DeletionPolicyOrphan || policy == kustomizev1.DeletionPolicyMirrorPrune && !k.Spec.Prune {
 		return outcome{verdict: ready}
 	}
-	if k.Spec.KubeConfig != nil {
-		// The inventory is of another cluster. Nothing here was ever applied.
-		p.notice(refusal.Kustomization(k.Spec).Err().Error())
-		return outcome{verdict: ready}
+	if result, connected := p.connectForTeardown(k.Spec.KubeConfig); !connected {
+		return result
 	}
-	kustomizing{pass: p, k: k}.recallInventory()
+	if err := (kustomizing{pass: p, k: k}).recallInventory(); err != nil {
+		return outcomeOf(err)
+	}
 	if result, blocked := p.awaitDependents(); blocked {
 		return result
 	}

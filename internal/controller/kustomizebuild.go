@@ -14,6 +14,7 @@ import (
 	"holdfast/internal/record"
 	"holdfast/internal/render"
 	"holdfast/internal/source"
+	"holdfast/internal/takeover"
 )
 
 // built is what a Kustomization remembers.
@@ -31,6 +32,8 @@ type built struct {
 	// manifests are kept only until they are applied.
 	manifests []object.Manifest
 	applied   bool
+	// denied names the objects that the last plan left out, since the unit's account may not write them.
+	denied error
 	// pruning is what has been dropped, and is waiting its turn to be deleted.
 	pruning object.Set
 	// checking is the revision whose health is awaited, and since is from when.
@@ -52,12 +55,20 @@ func (z kustomizing) plan(snapshot *source.Snapshot) (plan.Plan, error) {
 	for _, manifest := range m.manifests {
 		z.secrets.AddObject(manifest.Object)
 	}
-	if err := cluster.Resolve(z.api, m.manifests, ""); err != nil {
+	if err := cluster.Resolve(z.target, m.manifests, ""); err != nil {
 		z.subscribe(follows, kindsTopic)
 		return plan.Plan{}, err
 	}
+	if z.remote == nil {
+		takeover.Overlay(m.manifests, z.options.Namespace)
+	}
 	work, err := z.cluster.Plan(z.id, m.manifests)
-	if err == nil && len(work.Touched())+len(work.Conflicts) == 0 {
+	if err == nil {
+		m.denied, err = z.cluster.Vet(z.ctx, z.id, &work)
+	}
+	if m.denied != nil {
+		work.Prune = nil
+	} else if err == nil && len(work.Touched())+len(work.Conflicts) == 0 {
 		m.applied, m.manifests = true, nil
 	}
 	return work, err

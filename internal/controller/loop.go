@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"holdfast/internal/journal"
 	"holdfast/internal/object"
 	"holdfast/internal/permit"
+	"holdfast/internal/refusal"
 )
 
 // run is the loop that all kinds share: deletion, suspension, requests, conditions and retries.
@@ -28,6 +28,17 @@ func (k *kind[T]) run(p *pass) {
 		k.bury(p)
 		return
 	}
+	if p.shadow = !p.serves(cached); p.shadow && p.id.IsUnit() {
+		k.mirror(p, cached)
+		return
+	} else if p.shadow && p.hibernate() {
+		return
+	}
+	_, p.about, _, _ = k.peek(p.id)
+	if p.id.IsUnit() && k.enter(p, cached) != nil {
+		p.soon(time.Second)
+		return
+	}
 	obj := cached.DeepCopyObject().(T)
 	fields, m := k.common(obj), &p.node.memory
 	if m.uid != obj.GetUID() {
@@ -37,7 +48,6 @@ func (k *kind[T]) run(p *pass) {
 	if request := obj.GetAnnotations()[meta.ReconcileRequestAnnotation]; request != m.handled {
 		p.request = request
 	}
-	_, p.about, _, _ = k.peek(p.id)
 	status := newStatusWriter(k, p, cached)
 	p.report = status.progress
 	defer status.stop()
@@ -76,6 +86,12 @@ func (k *kind[T]) advance(p *pass, obj T) outcome {
 		return stall(invalidSpecReason, err)
 	}
 	p.publish(func(state *published) { state.dependsOn = idsOf(p.needs) })
+	if result, refused := refuse(refusal.KubeConfig(k.kubeConfig(obj))); refused {
+		return result
+	}
+	if err := p.connect(k.kubeConfig(obj)); err != nil {
+		return fail(meta.ReconciliationFailedReason, err)
+	}
 	return k.reconcile(p, obj)
 }
 

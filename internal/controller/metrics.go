@@ -54,9 +54,15 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	if r == nil {
 		return
 	}
-	for _, unit := range r.records.Units() {
+	for _, at := range r.sites.all() {
+		at.collectFights(out)
+	}
+}
+
+func (s *site) collectFights(out chan<- prometheus.Metric) {
+	for _, unit := range s.records.Units() {
 		series := map[[3]string]bool{}
-		for _, finding := range r.cluster.Findings(unit) {
+		for _, finding := range s.cluster.Findings(unit) {
 			for _, field := range finding.Fields {
 				if labels := [3]string{finding.Object.String(), field.Path, field.By}; finding.Contested && !series[labels] && len(series) < mostContested {
 					series[labels] = true

@@ -7,11 +7,17 @@ import (
 )
 
 // observer passes on what the write path reports.
-type observer struct{ *reconciler }
+type observer struct {
+	*reconciler
+	*site
+}
 
 // Wrote makes a write visible to every pass before the writer goes on. That is
 // what lets the barrier trust the caches: they never trail our own writes.
 func (o observer) Wrote(answer *object.Object) {
+	if o.remote != nil {
+		return
+	}
 	id := object.IDOf(answer)
 	if kind, isFlux := o.kinds[id.GroupKind()]; isFlux {
 		kind.offer(answer)
@@ -21,6 +27,11 @@ func (o observer) Wrote(answer *object.Object) {
 }
 
 func (o observer) Changed(id object.ID) { o.board.touch(id, follows) }
+
+func (o observer) Elsewhere(unit object.ID) bool {
+	obj, _, _, exists := o.kinds[unit.GroupKind()].peek(unit)
+	return exists && (!o.serves(obj) || o.sites.of(unit) != o.site)
+}
 
 func (o observer) Found(unit object.ID) {
 	o.journals.SetFindings(unit, o.cluster.Findings(unit))

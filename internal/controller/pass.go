@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -85,6 +86,7 @@ type memory struct {
 // pass is one run of the loop over one Flux object.
 type pass struct {
 	*reconciler
+	*site
 	ctx   context.Context
 	id    object.ID
 	node  *node
@@ -93,6 +95,10 @@ type pass struct {
 	about corev1.ObjectReference
 	// request is a reconcile request that has not been carried out, or "".
 	request string
+	// user is the account that the unit acts as for the whole pass, whatever becomes of its policy meanwhile. It is "" for Holdfast's own identity.
+	user string
+	// shadow is set for another shard's source, about which nothing is written.
+	shadow bool
 	// provisional is set if it went ahead of an input to break a circle, and so does not answer a request yet.
 	provisional bool
 	// told is set once something has happened that people hear of.
@@ -115,12 +121,20 @@ type pass struct {
 }
 
 func (p *pass) begin(ctx context.Context, r *reconciler) *pass {
-	p.ctx, p.reconciler, p.stepAside = ctx, r, func() {}
+	p.ctx, p.reconciler, p.site, p.stepAside = ctx, r, r.sites.of(p.id), func() {}
 	return p
 }
 
 // work takes a worker, which is given back when the pass ends or steps aside.
-func (p *pass) work() { p.stepAside = p.pace.work() }
+func (p *pass) work() {
+	if p.remote == nil {
+		p.stepAside = p.pace.work()
+		return
+	}
+	workers := p.remote.workers
+	workers <- struct{}{}
+	p.stepAside = sync.OnceFunc(func() { <-workers })
+}
 
 // soon has another pass run within the given time.
 func (p *pass) soon(within time.Duration) {
@@ -185,10 +199,7 @@ func (p *pass) untilOutdated() (context.Context, context.CancelFunc) {
 }
 
 // asUnit returns a context whose requests carry the unit's own identity.
-func (p *pass) asUnit() context.Context {
-	policy, _ := p.cluster.Policy(p.id)
-	return watch.As(p.ctx, policy.User)
-}
+func (p *pass) asUnit() context.Context { return watch.As(p.ctx, p.user) }
 
 // handled notes that the reconcile request has been carried out.
 func (p *pass) handled() {
@@ -205,7 +216,9 @@ func (p *pass) mask(text string) string {
 
 // tell records something that happened, as an Event and in a unit's journal.
 func (p *pass) tell(reason string, entry journal.Entry) {
-	p.told.Store(true)
+	if p.told.Store(true); p.shadow {
+		return
+	}
 	entry.Message = p.mask(entry.Message)
 	p.notifier.Send(notify.Event{About: p.about, Reason: reason, Message: entry.Message, Warning: entry.Kind == journal.Failure})
 	if p.id.IsUnit() {
@@ -229,7 +242,7 @@ func (p *pass) tellChanges(reason string, entry journal.Entry, changes []cluster
 // notice warns once of something that stops nothing.
 func (p *pass) notice(message string) {
 	m := &p.node.memory
-	if m.notices[message] {
+	if m.notices[message] || p.shadow {
 		return
 	}
 	if m.notices == nil || len(m.notices) > 100 {

@@ -18,7 +18,9 @@ func (g *releasing) rival() (object.ID, bool) {
 	}
 	for _, holder := range g.records.HoldersOf(target.StorageNamespace, target.Name) {
 		if _, exists := g.cluster.Policy(holder); exists && holder != g.id {
-			return holder, true
+			// Without the right, it goes on to be refused like anyone who names a namespace that is not theirs.
+			allowed, err := g.mayStore(g.id)
+			return holder, allowed || err != nil
 		}
 	}
 	return object.ID{}, false
@@ -47,10 +49,20 @@ func (g *releasing) awaitHandover(rival object.ID) outcome {
 	return fail(meta.ReconciliationFailedReason, fmt.Errorf("the Helm release %s belongs to %s; give one of the two another releaseName", g.job.Want.Target.Name, rival))
 }
 
+// mayStore reports whether a unit's account may write the release's storage. To name a release is not enough to have a say in it.
+func (g *releasing) mayStore(unit object.ID) (bool, error) {
+	return g.cluster.Access(g.ctx, unit, "create").To(object.NewID(object.Secret, g.job.Want.Target.StorageNamespace, ""))
+}
+
 // heir returns another HelmRelease that names the same Helm release, as after a rename.
 func (g *releasing) heir() (object.ID, bool) {
 	for _, id := range g.helmReleases.cache.IDs() {
-		if other, exists := g.helmReleases.cache.Get(id); exists && id != g.id && other.DeletionTimestamp == nil && release.TargetOf(other) == g.job.Want.Target {
+		other, exists := g.helmReleases.cache.Get(id)
+		if !exists || id == g.id || other.DeletionTimestamp != nil || release.TargetOf(other) != g.job.Want.Target || g.sites.of(id) != g.site {
+			continue
+		}
+		// In doubt it is one, since that deletes nothing.
+		if allowed, err := g.mayStore(id); allowed || err != nil {
 			return id, true
 		}
 	}

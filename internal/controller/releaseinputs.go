@@ -136,9 +136,9 @@ func (p *pass) unpackChart(id object.ID, into *releaseInputs) outcome {
 // chartObject returns the object that holds the chart, and writes it if it comes from a template.
 func (p *pass) chartObject(r *helmv2.HelmRelease) (id object.ID, err error) {
 	var templated object.ID
-	switch reference := r.Spec.ChartRef; {
-	case reference != nil:
-		id = object.SourceID(r.Namespace, reference.Kind, reference.Namespace, reference.Name)
+	switch {
+	case r.Spec.ChartRef != nil:
+		id = sourceOfRelease(r)
 	case r.Spec.Chart != nil:
 		wanted := helmChartFor(p.id, r)
 		id = object.NewID(object.HelmChart, wanted.Namespace, wanted.Name)

@@ -21,7 +21,7 @@ func (g *releasing) recallStorage() (got release.Observed, step release.Step, ca
 	seen := g.memory.seen
 	header, _ := g.records.Header(g.id)
 	if seen.history == nil || seen.generation != g.r.Generation || g.request != "" ||
-		header.Rollback != nil || g.r.Annotations[permit.RollbackAt] != "" || header.Release == nil || header.Release.Failure != nil {
+		header.Inheriting != nil || header.Rollback != nil || g.r.Annotations[permit.RollbackAt] != "" || header.Release == nil || header.Release.Failure != nil {
 		return got, step, false
 	}
 	got = g.job.Recall(seen.history)
@@ -33,6 +33,9 @@ func (g *releasing) recallStorage() (got release.Observed, step release.Step, ca
 func (g *releasing) followStorage() {
 	follow := func(target release.Target) {
 		g.subscribe(follows, object.NewID(release.Kind, target.StorageNamespace, target.Name))
+		if g.remote != nil {
+			g.remote.followStorage(target.StorageNamespace)
+		}
 	}
 	follow(g.job.Want.Target)
 	if header, _ := g.records.Header(g.id); header.Release != nil {

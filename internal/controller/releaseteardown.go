@@ -10,11 +10,14 @@ import (
 )
 
 func tearDownHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
+	if result, connected := p.connectForTeardown(r.Spec.KubeConfig); !connected {
+		return result
+	}
 	g := newReleasing(p, r)
 	if heir, found := g.heir(); found {
 		return outcomeOf(p.cluster.Bequeath(p.ctx, p.id, heir))
 	}
-	if _, taken := g.rival(); taken || r.Spec.KubeConfig != nil {
+	if _, taken := g.rival(); taken {
 		return outcome{verdict: ready}
 	}
 	if result, blocked := p.awaitDependents(); blocked {

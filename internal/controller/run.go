@@ -8,14 +8,18 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"net/netip"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"holdfast/internal/cluster"
+	"holdfast/internal/install"
 	"holdfast/internal/isolate"
+	"holdfast/internal/lease"
 	"holdfast/internal/record"
+	"holdfast/internal/takeover"
 	"holdfast/internal/watch"
 )
 
@@ -23,8 +27,10 @@ import (
 type Options struct {
 	cluster.Settings
 	Limits isolate.Limits
-	// NoRemoteBases refuses URLs in kustomization files.
-	NoRemoteBases bool
+	// Shard is the sharding key of the objects to serve, or "" for those that have none.
+	Shard string
+	// PodIP, if set, is where Services are to reach this process while it leads.
+	PodIP netip.Addr
 	// Namespace holds the lease and the applied records.
 	Namespace string
 	CacheDir  string
@@ -35,7 +41,7 @@ type Options struct {
 	// ArtifactListen is the address for artifacts, or "" for none. ArtifactAddress, if set, is the host in their URLs.
 	ArtifactListen, ArtifactAddress string
 	// Root, if it has a URL, is made the root source and Kustomization.
-	Root Root
+	Root install.Root
 }
 
 // farewell is how long a clean stop may take to write what is still in memory.
@@ -55,27 +61,27 @@ func Run(ctx context.Context, api *watch.API, options Options) error {
 		return err
 	}
 	defer closeShelf()
-	if err := install(ctx, api, options.Namespace); err != nil {
+	if err := install.Prepare(ctx, api, options.Namespace); err != nil {
 		return ignoreStop(ctx, err)
 	}
-	return ignoreStop(ctx, lead(ctx, api, options, func() { ready.Store(true) }, func(leading context.Context) error {
-		records, err := record.Load(leading, api.Core.Secrets(options.Namespace))
+	return ignoreStop(ctx, lead(ctx, api, options, func() { ready.Store(true) }, func(leading context.Context, t term) error {
+		records, remote, err := record.Open(leading, t.api.Core.Secrets(options.Namespace), options.Shard)
 		if err != nil {
 			return err
 		}
 		if err := records.Tidy(leading); err != nil {
 			slog.Warn("cannot delete what is left of lost records", "error", err)
 		}
-		if err := options.Root.create(leading, api, options.Namespace); err != nil {
+		if err := errors.Join(options.Root.Create(leading, t.api, options.Namespace), advertise(leading, t.api, options, shelf.port)); err != nil {
 			return err
 		}
-		r := newReconciler(leading, api, records, metrics, shelf, options)
+		r := newReconciler(leading, t, records, remote, metrics, shelf, options)
 		r.start(leading)
 		metrics.leader.Store(r)
 		ready.Store(true)
-		slog.Info("reconciling", "units", len(records.Units()))
+		slog.Info("reconciling", "units", len(records.Units()), "namespace", options.Namespace)
 		<-leading.Done()
-		if ctx.Err() != nil {
+		if !errors.Is(context.Cause(leading), lease.ErrLost) {
 			r.stop(context.WithoutCancel(ctx))
 		}
 		return nil
@@ -83,10 +89,29 @@ func Run(ctx context.Context, api *watch.API, options Options) error {
 }
 
 func ignoreStop(ctx context.Context, err error) error {
-	if ctx.Err() != nil {
+	if errors.Is(err, errFluxIsBack) {
+		slog.Warn(err.Error())
+	} else if ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// advertise points the shard's Service at this process, and Flux's too, where they exist.
+func advertise(ctx context.Context, api *watch.API, options Options, artifactPort int32) error {
+	if !options.PodIP.IsValid() || artifactPort == 0 {
 		return nil
 	}
-	return err
+	services := []string{cluster.LeaseOf(options.Shard)}
+	if options.Shard == "" {
+		services = append(services, takeover.Services...)
+	}
+	for _, service := range services {
+		if _, err := api.Apply(ctx, install.Endpoint(options.Namespace, service, options.PodIP, artifactPort), install.Manager); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // stop lets the passes end, and saves what they had not. The lease is still ours.
@@ -103,9 +128,11 @@ func (r *reconciler) stop(ctx context.Context) {
 	case <-ended:
 	case <-time.After(farewell / 2):
 	}
-	for _, unit := range r.records.Units() {
-		if err := r.records.Save(ctx, unit); err != nil {
-			slog.Warn("stopping without it", "unit", unit.String(), "error", err)
+	for _, at := range r.sites.all() {
+		for _, unit := range at.records.Units() {
+			if err := at.records.Save(ctx, unit); err != nil {
+				slog.Warn("stopping without it", "unit", unit.String(), "error", err)
+			}
 		}
 	}
 	r.journals.FlushAll(ctx)

@@ -18,6 +18,7 @@ import (
 type shelf struct {
 	// address is the host in the URLs, or "" if nothing is served.
 	address string
+	port    int32
 	// byFolder maps each [folderOf] to an [artifact].
 	byFolder sync.Map
 }
@@ -31,7 +32,7 @@ func openShelf(options Options) (s *shelf, stop func(), err error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; choose another address with --artifact-listen", err)
 	}
-	s = &shelf{address: cmp.Or(options.ArtifactAddress, listener.Addr().String())}
+	s = &shelf{address: cmp.Or(options.ArtifactAddress, listener.Addr().String()), port: int32(listener.Addr().(*net.TCPAddr).Port)}
 	routes := http.NewServeMux()
 	routes.Handle("GET /", s)
 	return s, serveOn(listener, "artifacts", routes), nil

@@ -178,7 +178,7 @@ func (p *pass) content(id object.ID) (*source.Snapshot, outcome) {
 		return nil, result
 	}
 	state, settled := p.look(id, reads)
-	_, _, _, exists := p.kinds[id.GroupKind()].peek(id)
+	from, _, _, exists := p.kinds[id.GroupKind()].peek(id)
 	switch {
 	case !exists && p.mayBeGenerated(id):
 		return nil, wait(meta.ProgressingReason, "waiting for a generator to make "+id.String())
@@ -187,7 +187,7 @@ func (p *pass) content(id object.ID) (*source.Snapshot, outcome) {
 	case !settled, state.verdict == absent && state.snapshot == nil:
 		// The cache learns of a new object a moment before the board does.
 		return nil, wait(meta.ProgressingReason, "waiting for "+id.String())
-	case state.snapshot != nil && state.verdict != stalled:
+	case state.snapshot != nil && state.verdict != stalled && !p.lags(from, state):
 		return state.snapshot, outcome{}
 	}
 	p.subscribe(follows, id)

@@ -117,7 +117,7 @@ func (w *statusWriter[T]) write(obj T) error {
 // patch changes the pass's object. That it is gone is no error.
 func (k *kind[T]) patch(p *pass, how types.PatchType, patch []byte, subresource ...string) error {
 	resource, err := p.api.Resource(p.id, k.gvk.Version)
-	if err != nil {
+	if err != nil || p.shadow {
 		return err
 	}
 	answer, err := resource.Patch(p.ctx, p.id.Name, how, patch, metav1.PatchOptions{FieldManager: k.manager}, subresource...)

@@ -130,9 +130,9 @@ func (p *pass) blocked() string {
 	var blockers []string
 	for _, blocker := range p.cluster.Blockers(p.id) {
 		why := fmt.Sprintf("it has the finalizers %v", blocker.Finalizers)
-		if blocker.ID.IsUnit() {
+		if blocker.ID.IsUnit() && p.remote == nil {
 			state, _ := p.look(blocker.ID, follows)
-			why = cmp.Or(p.quote(state.farewell), "it is being torn down")
+			why = cmp.Or(p.quote(blocker.ID, state.farewell), "it is being torn down")
 		}
 		blockers = append(blockers, fmt.Sprintf("%s (%s)", blocker.ID, why))
 	}

@@ -63,7 +63,7 @@ func (p *pass) whyGiveUp(result outcome, deletedAt time.Time) string {
 		return ""
 	}
 	if policy, _ := p.cluster.Policy(p.id); result.verdict == failed && policy.Account != "" {
-		if _, err := p.api.Core.ServiceAccounts(p.id.Namespace).Get(p.ctx, policy.Account, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		if _, err := p.target.Core.ServiceAccounts(p.id.Namespace).Get(p.ctx, policy.Account, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 			return "its service account is gone"
 		}
 	}
@@ -93,9 +93,9 @@ func (p *pass) awaitDependents() (outcome, bool) {
 		inCircle := func() bool { return order.Search(p.id, id, func(id object.ID) []object.ID { return edges[id] }) != nil }
 		// A unit above this one waits for it instead, and one below is for it to delete.
 		nested := func() bool {
-			return slices.Contains(p.records.Above(p.id), id) || slices.Contains(p.records.Above(id), p.id)
+			return slices.Contains(p.board.records.Above(p.id), id) || slices.Contains(p.board.records.Above(id), p.id)
 		}
-		if slices.Contains(needs, p.id) && p.board.leaving(id) && !nested() && !inCircle() {
+		if slices.Contains(needs, p.id) && !p.stranger(id) && p.board.leaving(id) && !nested() && !inCircle() {
 			dependents[id] = true
 			p.board.subscribe(p, id, follows)
 		}
@@ -127,6 +127,9 @@ func (k *kind[T]) bury(p *pass) {
 	defer p.policing.Unlock()
 	if _, back := k.cache.Get(p.id); !back {
 		p.cluster.DropPolicy(p.id)
+		if p.gone {
+			p.sites.leave(p.id)
+		}
 	}
 }
 
@@ -148,7 +151,7 @@ func (p *pass) erase() error {
 func (p *pass) willReturn() bool {
 	for id, seen := p.id, (object.Set{}); !seen[id]; {
 		seen[id] = true
-		owner, _, owned := p.records.Owner(id)
+		owner, _, owned := p.board.records.Owner(id)
 		if !owned {
 			return false
 		}

@@ -26,6 +26,8 @@ type Baseline struct {
 	// Inherited is the drift that the object had when Holdfast first met it.
 	// The empty path means that it was missing.
 	Inherited []Path `json:"inherited,omitempty"`
+	// TakenOver is set if Flux made the last write. What is inherited is then left alone in every mode.
+	TakenOver bool `json:"takenOver,omitempty"`
 }
 
 // Value is the content at a path. No JSON means that the field is absent.
@@ -273,7 +275,9 @@ func (a Applied) WithHooked(live *object.Object, rules Rules) Baseline {
 
 // WithInherited returns the baseline with the drift that live has now marked as inherited.
 func (a Applied) WithInherited(live *object.Object, rules Rules) Baseline {
-	rules.Mode = ModeHands
+	if rules.Mode = ModeHands; a.TakenOver {
+		rules.Mode = ModeEnabled
+	}
 	baseline := a.Baseline
 	for _, change := range Judge(a, live, rules) {
 		if change.Action == Restore {

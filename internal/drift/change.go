@@ -42,6 +42,15 @@ func (v Verdict) Credit(earlier Verdict) Verdict {
 	return credited
 }
 
+// Valueless returns the changes without what is live.
+func (v Verdict) Valueless() Verdict {
+	bare := slices.Clone(v)
+	for i := range bare {
+		bare[i].Live = nil
+	}
+	return bare
+}
+
 // Outcome divides the changes that a write was to undo into those that are gone
 // from the server's answer, and those that it kept, as it keeps a node port.
 func (v Verdict) Outcome(answer *object.Object) (undone, kept Verdict) {

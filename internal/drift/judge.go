@@ -192,7 +192,7 @@ func decide(change Change, applied Applied, rules Rules) Change {
 		change.Why = "drift detection is set to warn"
 	case rules.Mode == ModeHands && change.By != "" && !rules.Hands.Has(change.By):
 		change.Why = "a controller changed it"
-	case rules.Mode == ModeHands && inherited:
+	case inherited && (rules.Mode == ModeHands || applied.TakenOver):
 		change.Why = "it was so before Holdfast took over; holdfast sync restores it"
 	default:
 		change.Action = Restore

@@ -103,7 +103,7 @@ func (c *child) explain(limits Limits) error {
 }
 
 func (h host) answer(asked report) (answer order) {
-	if strings.HasPrefix(asked.About[0], object.RemoteDir) {
+	if asked.Question == lookUp || strings.HasPrefix(asked.About[0], object.RemoteDir) {
 		h.stepAside()
 	}
 	var err error

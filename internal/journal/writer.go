@@ -56,6 +56,13 @@ func (w *Writer) Exists(namespace, name string) {
 	w.existing[object.NewID(object.ConfigMap, namespace, name)] = true
 }
 
+// Has reports whether a unit's journal has been seen.
+func (w *Writer) Has(unit object.ID) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.existing[object.NewID(object.ConfigMap, unit.Namespace, Name(unit))]
+}
+
 // Add appends an entry to a unit's journal.
 func (w *Writer) Add(unit object.ID, entry Entry) {
 	entry.Time = time.Now().UTC()
@@ -139,10 +146,7 @@ func (w *Writer) FlushAll(ctx context.Context) {
 
 func (w *Writer) write(ctx context.Context, unit object.ID, entries []Entry, findings *[]Finding) error {
 	client := w.configMaps.ConfigMaps(unit.Namespace)
-	w.mu.Lock()
-	seen := w.existing[object.NewID(object.ConfigMap, unit.Namespace, Name(unit))]
-	w.mu.Unlock()
-	if !seen {
+	if !w.Has(unit) {
 		if err := extend(ctx, client, nil, Journal{Unit: unit}, entries, findings); !apierrors.IsAlreadyExists(err) {
 			return err
 		}

@@ -25,6 +25,7 @@ var (
 	ConfigMap      = schema.GroupKind{Kind: "ConfigMap"}
 	ServiceAccount = schema.GroupKind{Kind: "ServiceAccount"}
 	Pod            = schema.GroupKind{Kind: "Pod"}
+	Deployment     = schema.GroupKind{Group: "apps", Kind: "Deployment"}
 	Job            = schema.GroupKind{Group: "batch", Kind: "Job"}
 	CRD            = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
 

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 )
@@ -157,4 +158,11 @@ func (s Switch) On(objects ...*Object) bool {
 		}
 	}
 	return false
+}
+
+// From copies a typed or an untyped object, less its status.
+func From(whole runtime.Object) (*Object, error) {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(whole.DeepCopyObject())
+	delete(content, "status")
+	return &Object{Object: content}, err
 }

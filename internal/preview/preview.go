@@ -42,6 +42,9 @@ type Unit struct {
 	Err     error
 }
 
+// Remote reports whether the objects go to another cluster, where they are no units or inputs of this one.
+func (u *Unit) Remote() bool { return object.Map(u.Object.Object, "spec", "kubeConfig") != nil }
+
 // Walk renders units, and then the units that they declare.
 type Walk struct {
 	Checkout Checkout
@@ -55,6 +58,8 @@ type Walk struct {
 	Adjust func(r *helmv2.HelmRelease, chart *render.Chart, spec *render.ReleaseSpec)
 	// Skip, if set, names units that are not to be rendered.
 	Skip func(object.ID) bool
+	// Deployed renders only the roots, from the cluster's own objects and the revisions that its sources are at.
+	Deployed bool
 	// Forgiving renders without the variables and values that the checkout does not declare.
 	Forgiving bool
 	// Secrets gains every value that must not be shown.
@@ -85,12 +90,15 @@ func (w *Walk) Run(ctx context.Context, roots []object.Manifest) []*Unit {
 	w.ctx, w.declared, w.snapshots = ctx, map[object.ID]object.Manifest{}, map[object.ID]*source.Snapshot{}
 	var done []*Unit
 	open, seen := slices.Clone(roots), object.Set{}
-	for w.desperate = false; len(open) > 0 && ctx.Err() == nil; {
+	for w.desperate = w.Deployed; len(open) > 0 && ctx.Err() == nil; {
 		unit, i := w.next(open)
-		if w.desperate = unit == nil; w.desperate {
+		if w.desperate = w.Deployed || unit == nil; unit == nil {
 			continue
 		}
 		open, seen[unit.ID()], done = slices.Delete(open, i, i+1), true, append(done, unit)
+		if w.Deployed || unit.Remote() {
+			continue
+		}
 		for _, manifest := range unit.Objects {
 			id := manifest.ID()
 			if w.declare(manifest, unit); id.IsUnit() && !seen[id] && (w.Skip == nil || !w.Skip(id)) {

@@ -79,6 +79,9 @@ func (w *Walk) git(id object.ID) (*source.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	if found == nil && w.Deployed {
+		return nil, fmt.Errorf("%s does not exist; create it, or correct the reference", id)
+	}
 	// The source that bootstrapping makes is often declared nowhere.
 	g := &sourcev1.GitRepository{}
 	if found != nil {
@@ -104,6 +107,8 @@ func (w *Walk) git(id object.ID) (*source.Snapshot, error) {
 		return git.Local(w.Fetcher, "sha1:"+w.Checkout.Head, w.Checkout.files)
 	case keys.Err != nil:
 		return nil, keys.Err
+	case w.Deployed && g.Status.Artifact != nil:
+		git = git.Pinned(g.Status.Artifact.Revision)
 	}
 	return git.Fetch(w.ctx, w.Fetcher, nil)
 }

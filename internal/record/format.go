@@ -27,6 +27,7 @@ const (
 	Label  = "holdfast.dev/record"
 	format = 1
 
+	shardLabel       = "holdfast.dev/shard"
 	formatAnnotation = "holdfast.dev/format"
 	unitAnnotation   = "holdfast.dev/unit"
 	chunksAnnotation = "holdfast.dev/chunks"
@@ -38,12 +39,23 @@ var errNewerFormat = errors.New("it was written by a newer Holdfast; run that ve
 
 type document struct {
 	Unit object.ID `json:"unit"`
+	// Cluster names the kubeconfig that leads to the objects, or is "" if they are in this cluster.
+	Cluster string `json:"cluster,omitempty"`
 	Header
 	Entries []Entry `json:"entries"`
 }
 
-func headName(unit object.ID) string {
-	return fmt.Sprintf("holdfast.record.%.10x", sha256.Sum256([]byte(unit.Inventory())))
+// HeadOf returns the unit, as [object.ID.String] gives it, and the shard whose record starts at a Secret. The unit is "" for any other Secret.
+func HeadOf(secret metav1.Object) (unit, shard string) {
+	if secret.GetLabels()[Label] != "head" {
+		return "", ""
+	}
+	return secret.GetAnnotations()[unitAnnotation], secret.GetLabels()[shardLabel]
+}
+
+// headName differs between shards, so that a unit which moves has two records for a moment, and not one with two writers.
+func (s *Store) headName(unit object.ID) string {
+	return fmt.Sprintf("holdfast.record.%.10x", sha256.Sum256([]byte(strings.TrimSpace(unit.Inventory()+" "+s.shard))))
 }
 
 var compressors = sync.Pool{New: func() any {
@@ -52,7 +64,7 @@ var compressors = sync.Pool{New: func() any {
 }}
 
 // encode returns the Secrets for a record's JSON, in the order to write them.
-func encode(unit object.ID, text []byte) ([]*corev1.Secret, error) {
+func (s *Store) encode(unit object.ID, text []byte) ([]*corev1.Secret, error) {
 	var packed bytes.Buffer
 	writer := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(writer)
@@ -64,8 +76,12 @@ func encode(unit object.ID, text []byte) ([]*corev1.Secret, error) {
 		return nil, err
 	}
 	secret := func(name, role string, data []byte) *corev1.Secret {
+		labels := map[string]string{Label: role}
+		if s.shard != "" {
+			labels[shardLabel] = s.shard
+		}
 		return &corev1.Secret{Type: Label, Data: map[string][]byte{dataKey: data}, ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: map[string]string{Label: role},
+			Name: name, Labels: labels,
 			Annotations: map[string]string{formatAnnotation: strconv.Itoa(format), unitAnnotation: unit.String()},
 		}}
 	}
@@ -73,10 +89,10 @@ func encode(unit object.ID, text []byte) ([]*corev1.Secret, error) {
 	var secrets []*corev1.Secret
 	var names []string
 	for _, chunk := range chunks[1:] {
-		name := fmt.Sprintf("%s.%.8x", headName(unit), sha256.Sum256(chunk))
+		name := fmt.Sprintf("%s.%.8x", s.headName(unit), sha256.Sum256(chunk))
 		secrets, names = append(secrets, secret(name, "chunk", chunk)), append(names, name)
 	}
-	head := secret(headName(unit), "head", chunks[0])
+	head := secret(s.headName(unit), "head", chunks[0])
 	if len(names) > 0 {
 		head.Annotations[chunksAnnotation] = strings.Join(names, " ")
 	}

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,28 +20,59 @@ import (
 	"holdfast/internal/watch"
 )
 
-// Load reads all records. A damaged one counts as lost, and its unit rebuilds it.
+// Load reads the records of every shard, for the objects in this cluster.
 func Load(ctx context.Context, secrets typed.SecretInterface) (*Store, error) {
-	list, err := secrets.List(ctx, metav1.ListOptions{LabelSelector: Label})
+	home, _, err := LoadAll(ctx, secrets)
+	return home, err
+}
+
+// LoadAll is [Load], and also returns the records for each other cluster.
+func LoadAll(ctx context.Context, secrets typed.SecretInterface) (home *Store, remote map[string]*Store, err error) {
+	return readSelected(ctx, secrets, "", Label)
+}
+
+// Open reads the records of one shard, for its leader.
+func Open(ctx context.Context, secrets typed.SecretInterface, shard string) (home *Store, remote map[string]*Store, err error) {
+	if shard == "" {
+		return readSelected(ctx, secrets, shard, Label+",!"+shardLabel)
+	}
+	return readSelected(ctx, secrets, shard, Label+","+shardLabel+"="+shard)
+}
+
+// Beside returns an empty store for another cluster's objects, which is saved where this one is.
+func (s *Store) Beside(cluster string) *Store {
+	other := Empty()
+	other.secrets, other.shard, other.cluster = s.secrets, s.shard, cluster
+	return other
+}
+
+// readSelected takes a damaged record for a lost one, which its unit rebuilds.
+func readSelected(ctx context.Context, secrets typed.SecretInterface, shard, selector string) (*Store, map[string]*Store, error) {
+	list, err := secrets.List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
-		return nil, fmt.Errorf("read the applied records: %w", err)
+		return nil, nil, fmt.Errorf("read the applied records: %w", err)
 	}
 	all := map[string]*corev1.Secret{}
 	for i := range list.Items {
 		all[list.Items[i].Name] = &list.Items[i]
 	}
-	store := Empty()
-	store.secrets = secrets
+	home, remote := Empty(), map[string]*Store{}
+	home.secrets, home.shard = secrets, shard
 	for _, head := range list.Items {
 		if head.Labels[Label] != "head" {
 			continue
 		}
 		doc, digest, err := parse(&head, all)
 		if errors.Is(err, errNewerFormat) {
-			return nil, fmt.Errorf("the record of %s: %w", head.Annotations[unitAnnotation], err)
+			return nil, nil, fmt.Errorf("the record of %s: %w", head.Annotations[unitAnnotation], err)
 		} else if err != nil {
 			slog.Warn("a damaged record will be rebuilt", "unit", head.Annotations[unitAnnotation], "error", err)
 			continue
+		}
+		store := home
+		if doc.Cluster != "" {
+			store = cmp.Or(remote[doc.Cluster], home.Beside(doc.Cluster))
+			remote[doc.Cluster] = store
 		}
 		r := store.open(doc.Unit)
 		for _, entry := range doc.Entries {
@@ -54,8 +86,8 @@ func Load(ctx context.Context, secrets typed.SecretInterface) (*Store, error) {
 			}
 		}
 	}
-	store.strays = slices.Collect(maps.Keys(all))
-	return store, nil
+	home.strays = slices.Collect(maps.Keys(all))
+	return home, remote, nil
 }
 
 // Tidy deletes the Secrets that no record needs: what is left of a damaged one,
@@ -87,7 +119,7 @@ func (s *Store) Save(ctx context.Context, unit object.ID) error {
 		s.mu.Unlock()
 		return nil
 	}
-	doc := document{Unit: unit, Header: r.header, Entries: r.sorted()}
+	doc := document{Unit: unit, Cluster: s.cluster, Header: r.header, Entries: r.sorted()}
 	r.dirty = false
 	s.mu.Unlock()
 	if err := s.write(watch.As(ctx, ""), r, doc); err != nil {
@@ -104,7 +136,7 @@ func (s *Store) write(ctx context.Context, r *record, doc document) error {
 	if err != nil || object.Digest(text) == r.digest {
 		return err
 	}
-	secrets, err := encode(doc.Unit, text)
+	secrets, err := s.encode(doc.Unit, text)
 	if err != nil {
 		return err
 	}
@@ -173,7 +205,7 @@ func (s *Store) Delete(ctx context.Context, unit object.ID) error {
 // the unit, whose next save writes the record again.
 func (s *Store) Lost(secretName string) (object.ID, bool) {
 	for _, unit := range s.Units() {
-		if !strings.HasPrefix(secretName, headName(unit)) {
+		if !strings.HasPrefix(secretName, s.headName(unit)) {
 			continue
 		}
 		r := s.lockSaving(unit)

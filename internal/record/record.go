@@ -40,6 +40,10 @@ type Entry struct {
 	Approved bool `json:"approved,omitempty"`
 	// Adopted is set if the object existed before the unit first wrote it.
 	Adopted bool `json:"adopted,omitempty"`
+	// Leftover is set for what Flux applied and the same revision does not give here. It stays until a sync is asked for.
+	Leftover bool `json:"leftover,omitempty"`
+	// Stale is set if the manifest is to be written although it has not changed.
+	Stale bool `json:"stale,omitempty"`
 	// Finished is set for a Job or a Pod that ran to its end, and must not run again.
 	Finished bool `json:"finished,omitempty"`
 	// Permanent is set for what a chart's crds/ folder holds, which is never deleted.
@@ -56,10 +60,18 @@ func (e Entry) Applied() (drift.Applied, error) {
 type Header struct {
 	// Secrets are the values that the unit read from Secrets, to be masked wherever they show up.
 	Secrets []string `json:"secrets,omitempty"`
+	// Inheriting is set from a takeover until the unit's objects have been recorded.
+	Inheriting *Inheriting `json:"inheriting,omitempty"`
 	// Before counts the unit's objects before it last dropped any.
 	Before   int       `json:"before,omitempty"`
 	Rollback *Rollback `json:"rollback,omitempty"`
 	Release  *Release  `json:"release,omitempty"`
+}
+
+// Inheriting is the spec, and for a Kustomization the revision, that Flux last applied.
+type Inheriting struct {
+	Generation int64  `json:"generation"`
+	Revision   string `json:"revision,omitempty"`
 }
 
 // Rollback is the last request to roll a unit back.

@@ -120,7 +120,7 @@ func TestARecordGrowsAndShrinks(t *testing.T) {
 	if err := load(t, s).Delete(t.Context(), web); err != nil {
 		t.Fatal(err)
 	}
-	check(t, []string{headName(apps)}, slices.Collect(maps.Keys(s.stored)))
+	check(t, []string{Empty().headName(apps)}, slices.Collect(maps.Keys(s.stored)))
 }
 
 func TestACrashLeavesTheOldRecordOrTheNew(t *testing.T) {
@@ -144,7 +144,7 @@ func TestACrashLeavesTheOldRecordOrTheNew(t *testing.T) {
 func TestANewerFormatIsRefused(t *testing.T) {
 	s := newSecrets()
 	save(t, load(t, s), web, Entry{ID: settings})
-	s.stored[headName(web)].Annotations[formatAnnotation] = "2"
+	s.stored[Empty().headName(web)].Annotations[formatAnnotation] = "2"
 	if _, err := Load(t.Context(), s); !errors.Is(err, errNewerFormat) || !strings.Contains(err.Error(), web.String()) {
 		t.Errorf("got %v", err)
 	}
@@ -161,7 +161,7 @@ func TestADamagedRecordCountsAsLost(t *testing.T) {
 			s, entry := newSecrets(), large(1, 1)
 			save(t, load(t, s), apps, Entry{ID: web})
 			save(t, load(t, s), web, entry)
-			damage(s.stored[headName(web)])
+			damage(s.stored[Empty().headName(web)])
 			store := load(t, s)
 			check(t, []object.ID{apps}, store.Units())
 			save(t, store, web, entry)
@@ -180,7 +180,7 @@ func TestADeletedSecretIsWrittenAgain(t *testing.T) {
 		save(t, store, unit)
 		check(t, true, holds(t, s, entry))
 	}
-	if _, needed := store.Lost(headName(web) + ".stale"); needed {
+	if _, needed := store.Lost(Empty().headName(web) + ".stale"); needed {
 		t.Error("a chunk of an older record is needed")
 	}
 }

@@ -12,7 +12,8 @@ import (
 
 // Store holds all records. Changes take effect in memory at once, and last from the next [Store.Save].
 type Store struct {
-	secrets corev1.SecretInterface
+	secrets        corev1.SecretInterface
+	shard, cluster string
 
 	mu      sync.RWMutex
 	records map[object.ID]*record
@@ -69,10 +70,11 @@ func (r *record) sorted() []Entry {
 	return slices.SortedFunc(maps.Values(r.entries), func(a, b Entry) int { return a.ID.Compare(b.ID) })
 }
 
-// All, Declared, Dropped and Owned select entries.
+// All, Declared, Dropped, Owned and Leftover select entries.
 func All(Entry) bool { return true }
 
-func Declared(e Entry) bool { return !e.Dropped && !e.Permanent }
+func Declared(e Entry) bool { return !e.Dropped && !e.Permanent && !e.Leftover }
+func Leftover(e Entry) bool { return !e.Dropped && e.Leftover }
 func Dropped(e Entry) bool  { return e.Dropped }
 func Owned(e Entry) bool    { return !e.Dropped && !e.Contending }
 

@@ -14,6 +14,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 )
 
@@ -103,14 +104,17 @@ func Bucket(spec sourcev1.BucketSpec) Fields {
 }
 
 // Kustomization lists what is refused in a Kustomization.
-func Kustomization(spec kustomizev1.KustomizationSpec) (f Fields) {
-	return f.with("spec.kubeConfig", spec.KubeConfig != nil).
+func Kustomization(spec kustomizev1.KustomizationSpec) Fields {
+	return KubeConfig(spec.KubeConfig).
 		with("spec.decryption.serviceAccountName", spec.Decryption != nil && spec.Decryption.ServiceAccountName != "")
 }
 
 // HelmRelease lists what is refused in a HelmRelease. Its chart template is judged as the [HelmChart] that it stands for.
-func HelmRelease(spec helmv2.HelmReleaseSpec) (f Fields) {
-	return f.with("spec.kubeConfig", spec.KubeConfig != nil)
+func HelmRelease(spec helmv2.HelmReleaseSpec) Fields { return KubeConfig(spec.KubeConfig) }
+
+// KubeConfig refuses a cluster that is reached by cloud identity.
+func KubeConfig(reference *meta.KubeConfigReference) (f Fields) {
+	return f.with("spec.kubeConfig.configMapRef", reference != nil && reference.ConfigMapRef != nil)
 }
 
 // DecryptionKey refuses an entry of a decryption Secret, by its name, if it is for a key service.

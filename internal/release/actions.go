@@ -195,7 +195,7 @@ func (j *Job) rollback(ctx context.Context, version int) (Done, error) {
 	r := &run{Job: j, ctx: ctx, mark: mark{Action: helmv2.ReleaseActionRollback, Inputs: original.Inputs, Commit: original.Commit}}
 	r.configure(spec.DisableWait, true, false)
 	config := r.configuration(func(release *helm.Release) (err error) {
-		r.planned, err = j.plan(release, true)
+		r.planned, err = j.plan(ctx, release, true)
 		return err
 	})
 	rollback := action.NewRollback(config)

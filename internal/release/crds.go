@@ -57,7 +57,11 @@ func (j *Job) planCRDs(ctx context.Context, manifests []object.Manifest, policy 
 			j.Monitor.Notice(manifest.Fault(fmt.Errorf("it differs from the cluster's, which belongs to %s", owner)).Error())
 		}
 	}
-	return j.planPermanent(allowed)
+	p, err := j.planPermanent(allowed)
+	if err != nil {
+		return p, err
+	}
+	return p, j.vet(ctx, &p)
 }
 
 func (j *Job) planPermanent(manifests []object.Manifest) (plan.Plan, error) {
@@ -79,8 +83,12 @@ func (j *Job) adoptCRDs(ctx context.Context, stored *chart.Chart) error {
 		}
 	}
 	p, err := j.planPermanent(same)
+	if err == nil {
+		// Nor is one that it may not write.
+		_, err = j.Cluster.Vet(ctx, j.Unit, &p)
+	}
 	if err != nil {
 		return err
 	}
-	return j.Cluster.Adopt(ctx, j.Unit, p, cluster.Options{Permanent: true})
+	return j.Cluster.Adopt(ctx, j.Unit, p, cluster.Options{Permanent: true, TakenOver: j.TakenOver})
 }

@@ -71,6 +71,8 @@ type Job struct {
 	// User is the identity that the release acts as, or "" for Holdfast's own.
 	User string
 	Want Want
+	// TakenOver is set if the release comes straight from Flux.
+	TakenOver bool
 	// Chart and Values are set if Want.Inputs is.
 	Chart  *render.Chart
 	Values map[string]any

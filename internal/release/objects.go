@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,7 +67,7 @@ func definedIn(stored *helm.Release, group string) bool {
 }
 
 // plan compares a revision with the record.
-func (j *Job) plan(stored *helm.Release, old bool) (plan.Plan, error) {
+func (j *Job) plan(ctx context.Context, stored *helm.Release, old bool) (plan.Plan, error) {
 	result, err := objectsOf(j.API, stored, old)
 	for _, manifest := range result.Manifests {
 		j.Secrets.AddObject(manifest.Object)
@@ -80,7 +81,17 @@ func (j *Job) plan(stored *helm.Release, old bool) (plan.Plan, error) {
 			j.Monitor.Notice(notice)
 		}
 	}
-	return j.Cluster.Plan(j.Unit, result.Manifests)
+	p, err := j.Cluster.Plan(j.Unit, result.Manifests)
+	if err != nil {
+		return p, err
+	}
+	return p, j.vet(ctx, &p)
+}
+
+// vet refuses a plan with objects that the release's account may not write. Even a stored revision may be a tenant's own work.
+func (j *Job) vet(ctx context.Context, p *plan.Plan) error {
+	denied, err := j.Cluster.Vet(ctx, j.Unit, p)
+	return cmp.Or(err, denied)
 }
 
 func (j *Job) addCommonMetadata(obj *object.Object) {
@@ -115,14 +126,14 @@ func (j *Job) adopt(ctx context.Context, version int) error {
 	if err != nil {
 		return err
 	}
-	j.recallAfter(version)
-	p, err := j.plan(stored, true)
+	j.recallAfter(ctx, version)
+	p, err := j.plan(ctx, stored, true)
 	if err != nil {
 		return err
 	}
 	// Until the record names the release, nothing would keep a heal from fighting a helm command.
 	j.edit(func(*record.Release) {})
-	if err := errors.Join(j.Cluster.Adopt(ctx, j.Unit, p, cluster.Options{}), j.adoptCRDs(ctx, stored.Chart)); err != nil {
+	if err := errors.Join(j.Cluster.Adopt(ctx, j.Unit, p, cluster.Options{TakenOver: j.TakenOver}), j.adoptCRDs(ctx, stored.Chart)); err != nil {
 		j.Records.EditHeader(j.Unit, func(header *record.Header) { header.Release = nil })
 		return err
 	}
@@ -139,7 +150,8 @@ func (j *Job) adopt(ctx context.Context, version int) error {
 
 // recallAfter records what later revisions, which failed, may have left behind.
 // The inventory will not do: it also lists crds/, which must never be pruned.
-func (j *Job) recallAfter(version int) {
+func (j *Job) recallAfter(ctx context.Context, version int) {
+	access := j.Cluster.Access(ctx, j.Unit, "patch")
 	for _, revision := range j.history {
 		stored, err := j.storage.read(j.storage.key(revision.Version))
 		if revision.Version <= version || err != nil {
@@ -147,7 +159,9 @@ func (j *Job) recallAfter(version int) {
 		}
 		left, _ := objectsOf(j.API, stored, true) // what cannot be read was never written
 		for _, manifest := range left.Manifests {
-			j.Cluster.Recall(j.Unit, manifest.ID().Inventory(), manifest.GroupVersionKind().Version)
+			if allowed, _ := access.To(manifest.ID()); allowed {
+				j.Cluster.Recall(j.Unit, manifest.ID().Inventory(), manifest.GroupVersionKind().Version)
+			}
 		}
 	}
 }
@@ -158,7 +172,7 @@ func (j *Job) realign(ctx context.Context, version int) ([]cluster.Change, error
 	if err != nil {
 		return nil, err
 	}
-	p, err := j.plan(stored, true)
+	p, err := j.plan(ctx, stored, true)
 	if err != nil {
 		return nil, err
 	}

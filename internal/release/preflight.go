@@ -47,8 +47,8 @@ func (r *run) prepare(release *helm.Release) error {
 }
 
 func (r *run) planAndCheck(release *helm.Release, first [][]object.Manifest) (err error) {
-	if r.planned, err = r.plan(release, false); err == nil && r.Monitor.Planned(r.planned) {
-		r.planned, err = r.plan(release, false)
+	if r.planned, err = r.plan(r.ctx, release, false); err == nil && r.Monitor.Planned(r.planned) {
+		r.planned, err = r.plan(r.ctx, release, false)
 	}
 	if err != nil {
 		return err
@@ -97,7 +97,7 @@ func (j *Job) Foresee(ctx context.Context) (planned plan.Plan, err error) {
 	if err != nil {
 		return planned, err
 	}
-	return j.plan(&helm.Release{Name: spec.Release.Name, Namespace: spec.Release.Namespace, Manifest: rendered.Manifest}, false)
+	return j.plan(ctx, &helm.Release{Name: spec.Release.Name, Namespace: spec.Release.Namespace, Manifest: rendered.Manifest}, false)
 }
 
 // rehearse renders the install that is to follow an uninstall, and has the server validate it.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -117,6 +118,14 @@ func Difference(have, want record.Inputs, byContent bool) string {
 		return "the common metadata changed"
 	}
 	return ""
+}
+
+// Rebuilt reports whether someone else's revision differs from the wanted inputs only in the build metadata of its chart's version.
+func Rebuilt(have, want record.Inputs) bool {
+	base := func(version string) string { return strings.Split(version, "+")[0] }
+	rebuilt := have.Content == "" && have.ChartVersion != want.ChartVersion && base(have.ChartVersion) == base(want.ChartVersion)
+	have.ChartVersion = want.ChartVersion
+	return rebuilt && Difference(have, want, false) == ""
 }
 
 func (w Want) differsFrom(have record.Inputs, byContent bool) string {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	authorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -23,6 +24,7 @@ type API struct {
 	Core    corev1.CoreV1Interface
 
 	metadata metadata.Interface
+	reviews  authorization.SelfSubjectAccessReviewInterface
 	catalog
 }
 
@@ -46,9 +48,19 @@ func Connect(config *rest.Config) (*API, error) {
 	if api.metadata, err = metadata.NewForConfigAndClient(config, client); err != nil {
 		return nil, err
 	}
+	authorizer, err := authorization.NewForConfigAndClient(config, client)
+	if err != nil {
+		return nil, err
+	}
+	api.reviews = authorizer.SelfSubjectAccessReviews()
 	api.discovery, err = discovery.NewDiscoveryClientForConfigAndClient(config, client)
 	api.changed = make(chan struct{})
 	return api, err
+}
+
+// Ping asks the server something that every user may.
+func (a *API) Ping(ctx context.Context) error {
+	return a.discovery.RESTClient().Get().AbsPath("/api").MaxRetries(0).Do(ctx).Error()
 }
 
 // Resource returns the client for an object, in the given version if the server has it.

@@ -7,13 +7,16 @@ import (
 	"flag"
 	"io"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 
 	"holdfast/sandbox/internal/cluster"
 )
 
 // up runs a cluster in the foreground. Once that is ready, it prints one line
 // of JSON, and keeps the same in DIR/sandbox.json for as long as it runs.
+// SIGUSR1 restarts the API server.
 func up(ctx context.Context, bin string, args []string) error {
 	opts := cluster.Options{Bin: bin}
 	flags := flag.NewFlagSet("sandbox up", flag.ExitOnError)
@@ -29,6 +32,8 @@ func up(ctx context.Context, bin string, args []string) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go onStdinClosed(cancel)
+	restart := make(chan os.Signal, 1)
+	signal.Notify(restart, syscall.SIGUSR1)
 
 	c, running, err := cluster.Start(ctx, opts)
 	if err != nil {
@@ -49,7 +54,15 @@ func up(ctx context.Context, bin string, args []string) error {
 		return err
 	}
 
-	<-running.Done()
+	for running.Err() == nil {
+		select {
+		case <-running.Done():
+		case <-restart:
+			if err := c.RestartAPIServer(); err != nil {
+				return err
+			}
+		}
+	}
 	if ctx.Err() != nil {
 		return nil
 	}

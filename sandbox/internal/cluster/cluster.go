@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -48,6 +49,9 @@ type Cluster struct {
 	opts     Options
 	fail     context.CancelCauseFunc
 	cleanups []func()
+	// dismiss ends each program without ending the cluster.
+	dismiss        map[string]func()
+	startAPIServer func() error
 }
 
 // Start returns once the cluster is ready for use. The returned context ends
@@ -60,7 +64,7 @@ func Start(ctx context.Context, opts Options) (*Cluster, context.Context, error)
 	}
 	opts.Dir = dir
 	ctx, fail := context.WithCancelCause(ctx)
-	c := &Cluster{opts: opts, fail: fail}
+	c := &Cluster{opts: opts, fail: fail, dismiss: map[string]func(){}}
 	c.Kubeconfig = c.path("kubeconfig")
 	c.HoldfastKubeconfig = c.path("holdfast.kubeconfig")
 	c.AuditLog = c.path("audit.log")
@@ -86,11 +90,23 @@ func (c *Cluster) Run(name string, grace time.Duration, program string, args ...
 		return err
 	}
 	c.onStop(func() { p.Stop(grace) })
+	var dismissed atomic.Bool
+	c.dismiss[name] = func() {
+		dismissed.Store(true)
+		p.Stop(0)
+	}
 	go func() {
-		<-p.Done()
-		c.fail(p.Err())
+		if <-p.Done(); !dismissed.Load() {
+			c.fail(p.Err())
+		}
 	}()
 	return nil
+}
+
+// RestartAPIServer kills the API server, and starts another on the same data.
+func (c *Cluster) RestartAPIServer() error {
+	c.dismiss["kube-apiserver"]()
+	return c.startAPIServer()
 }
 
 // Stop ends everything that was started, newest first, and waits for it.

@@ -51,7 +51,8 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 	if err := c.runComponent("etcd", c.etcdFlags(etcd, peer)); err != nil {
 		return err
 	}
-	if err := c.runComponent("kube-apiserver", c.apiServerFlags(etcd, ports[2])); err != nil {
+	c.startAPIServer = func() error { return c.runComponent("kube-apiserver", c.apiServerFlags(etcd, ports[2])) }
+	if err := c.startAPIServer(); err != nil {
 		return err
 	}
 	if err := c.await(ctx, "kube-apiserver", func(ctx context.Context) error {
