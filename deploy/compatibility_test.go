@@ -11,6 +11,8 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	notificationv1 "github.com/fluxcd/notification-controller/api/v1"
+	"github.com/fluxcd/notification-controller/api/v1beta3"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	generatorv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
 )
@@ -19,6 +21,7 @@ var specs = []reflect.Type{
 	reflect.TypeFor[sourcev1.GitRepositorySpec](), reflect.TypeFor[sourcev1.OCIRepositorySpec](), reflect.TypeFor[sourcev1.HelmRepositorySpec](),
 	reflect.TypeFor[sourcev1.HelmChartSpec](), reflect.TypeFor[sourcev1.BucketSpec](), reflect.TypeFor[sourcev1.ExternalArtifactSpec](),
 	reflect.TypeFor[generatorv1.ArtifactGeneratorSpec](), reflect.TypeFor[kustomizev1.KustomizationSpec](), reflect.TypeFor[helmv2.HelmReleaseSpec](),
+	reflect.TypeFor[v1beta3.AlertSpec](), reflect.TypeFor[v1beta3.ProviderSpec](), reflect.TypeFor[notificationv1.ReceiverSpec](),
 }
 
 // whole matches the types that are one value to a user.

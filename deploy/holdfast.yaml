@@ -22,7 +22,7 @@ subjects:
     name: holdfast
     namespace: flux-system
 ---
-# Artifacts need no login, so only this namespace may reach them.
+# Artifacts and events need no login, so only this namespace may reach them.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -42,6 +42,8 @@ spec:
         - namespaceSelector: {}
       ports:
         - port: 8080
+    - ports:
+        - port: 9292
 ---
 # It has no selector, since a standby has no artifacts. The leader writes the endpoint.
 apiVersion: v1
@@ -56,6 +58,19 @@ spec:
     - name: http
       port: 80
       targetPort: 9090
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: holdfast-webhooks
+  namespace: flux-system
+  labels:
+    app.kubernetes.io/name: holdfast
+spec:
+  ports:
+    - name: http
+      port: 80
+      targetPort: 9292
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -98,7 +113,7 @@ spec:
       containers:
         - name: manager
           image: holdfast:unset
-          args: [run, --namespace=$(POD_NAMESPACE), --pod-ip=$(POD_IP), --cache-dir=/tmp/holdfast]
+          args: [run, --namespace=$(POD_NAMESPACE), --pod-ip=$(POD_IP), --cache-dir=/tmp/holdfast, '--webhook-listen=:9292']
           env:
             - name: POD_NAMESPACE
               valueFrom:
@@ -113,6 +128,8 @@ spec:
               containerPort: 8080
             - name: http
               containerPort: 9090
+            - name: http-webhook
+              containerPort: 9292
           livenessProbe:
             httpGet:
               path: /healthz

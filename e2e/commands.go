@@ -48,6 +48,10 @@ var commands = map[string]struct {
 	"fluxstate":    {(*script).stateOfFlux, "record|replay FILE"},
 	"metric":       {(*script).metric, "REGEXP"},
 
+	"page":   {(*script).page, "open [FLAG...]|shows REGEXP|holds SCRIPT|click TEXT|keys KEY...|window WIDTHxHEIGHT light|dark|picture NAME"},
+	"posted": {(*script).posted, "[-count N] REGEXP"},
+	"push":   {(*script).push, "URL TOKEN STATUS"},
+
 	"webhook": {(*script).webhook, "stamp|deny|off"},
 	"rival":   {(*script).rival, "[-status] -times N|-for DURATION KIND/NAME PATCH, or wait"},
 

@@ -3,9 +3,12 @@ package e2e
 import (
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -17,11 +20,14 @@ import (
 
 var silent = log.New(io.Discard, "", 0)
 
-// A Host is one scenario's own server on loopback: an OCI registry, and a folder of files.
+// A Host is one scenario's own server on loopback: an OCI registry, a folder of files, and an endpoint for alerts.
 type Host struct {
 	Addr string
 	// gate, if set, sees each read first, and reports whether it may pass.
 	gate atomic.Pointer[func(http.ResponseWriter, *http.Request) bool]
+
+	mu    sync.Mutex
+	posts []string
 }
 
 // NewHost serves a registry and dir until the test ends.
@@ -33,11 +39,16 @@ func NewHost(t testing.TB, dir string) *Host {
 		case gate != nil && !strings.HasPrefix(r.UserAgent(), "Helm") && !strings.HasPrefix(r.UserAgent(), ocitest.UserAgent) && !(*gate)(w, r):
 		case strings.HasPrefix(r.URL.Path, "/v2/"):
 			images.ServeHTTP(w, r)
+		case strings.HasPrefix(r.URL.Path, "/post/"):
+			h.note(r)
 		default:
 			files.ServeHTTP(w, r)
 		}
 	}))
-	t.Cleanup(server.Close)
+	t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
 	h.Addr = server.Listener.Addr().String()
 	return h
 }
@@ -65,6 +76,7 @@ func (s *script) controlHost(args []string) error {
 		}
 		gate = func(_ http.ResponseWriter, r *http.Request) bool {
 			if strings.Contains(r.URL.Path, "/blobs/") || !strings.HasPrefix(r.URL.Path, "/v2/") {
+				_, _ = io.Copy(io.Discard, r.Body) // until then, a hang-up goes unnoticed
 				select {
 				case <-time.After(delay):
 				case <-r.Context().Done():
@@ -87,4 +99,29 @@ func refusing(status int, header, value string) func(http.ResponseWriter, *http.
 		w.WriteHeader(status)
 		return false
 	}
+}
+
+// freeAddress returns a loopback address at which nothing listens.
+func freeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatalf("find a free port: %v", err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// Posts returns the path and the body of each call below /post/.
+func (h *Host) Posts() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.posts)
+}
+
+func (h *Host) note(r *http.Request) {
+	body, _ := io.ReadAll(r.Body) // a part would not match
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.posts = append(h.posts, r.URL.Path+" "+string(body))
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -38,14 +37,8 @@ type Reconciler struct {
 // when the test ends, it must stop cleanly.
 func (s *Sandbox) Reconciler(t testing.TB) *Reconciler {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatalf("find a free port: %v", err)
-	}
-	defer listener.Close()
-
 	dir := t.TempDir()
-	r := &Reconciler{Addr: listener.Addr().String(), LogFile: filepath.Join(dir, "holdfast.log"), kubeconfig: s.HoldfastKubeconfig, dir: dir}
+	r := &Reconciler{Addr: freeAddress(t), LogFile: filepath.Join(dir, "holdfast.log"), kubeconfig: s.HoldfastKubeconfig, dir: dir}
 	t.Cleanup(func() {
 		if r.running == nil {
 			return

@@ -37,6 +37,7 @@ type script struct {
 	work       string
 	host       *Host
 	s3         *s3mem.Backend
+	browser    *Browser
 	mark       *Mark
 	rivalry    chan error // the outcome of a rival in the background
 }
@@ -75,6 +76,8 @@ func condition(name string, live bool) (bool, error) {
 		return live, nil
 	case "corpus":
 		return exists(corpusDir), nil
+	case "browser":
+		return chromium != "", nil
 	case "flux":
 		return fluxBinary != "", nil
 	}
@@ -97,6 +100,7 @@ func (s *script) setUp(env *testscript.Env) error {
 		"NS="+s.namespace,
 		"REPO="+url,
 		"HOST="+s.host.Addr,
+		"SPARE="+freeAddress(s.t),
 		"GIT="+s.sandbox.GitURL,
 		"CORPUS="+corpusDir,
 		"FLUX_BIN="+fluxBinary,

@@ -28,7 +28,7 @@ If a unit has moved on in the meantime, the approval covers nothing.`,
 			return nil
 		}
 		for _, approval := range approvals {
-			say(s.progress(), "%s: %s", unitName(approval.Unit), strings.Join(plainLines(approval.What), "\n  "))
+			say(s.progress(), "%s: %s", client.Name(approval.Unit), strings.Join(plainLines(approval.What), "\n  "))
 		}
 		if len(approvals) == 0 {
 			say(s.progress(), "Nothing here waits for approval.")
@@ -41,20 +41,9 @@ If a unit has moved on in the meantime, the approval covers nothing.`,
 				return err
 			}
 		}
-		return s.syncAfter(ctx, c, target, approvals)
+		return s.sync(ctx, c, target, client.SyncOptions{First: func() error { return c.Approve(ctx, approvals...) }})
 	})
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "only show what is held")
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	return command
-}
-
-func (s *session) syncAfter(ctx context.Context, c *client.Client, target string, approvals []client.Approval) error {
-	return s.sync(ctx, c, target, client.SyncOptions{First: func() error {
-		for _, approval := range approvals {
-			if err := c.Approve(ctx, approval); err != nil {
-				return err
-			}
-		}
-		return nil
-	}})
 }

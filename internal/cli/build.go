@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
 
+	"holdfast/internal/client"
 	"holdfast/internal/isolate"
 	"holdfast/internal/object"
 	"holdfast/internal/preview"
@@ -85,7 +86,7 @@ func (s *session) printUnits(units []*preview.Unit) (result error) {
 	for _, unit := range units {
 		name := unit.Origin.String()
 		if unit.GetName() != "" {
-			name = fmt.Sprintf("%s (%s)", unitName(unit.ID()), unit.Origin)
+			name = fmt.Sprintf("%s (%s)", client.Name(unit.ID()), unit.Origin)
 		}
 		for _, notice := range unit.Notices {
 			say(s.Err, "%s: %s", plain(name), plain(notice))

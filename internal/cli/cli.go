@@ -115,7 +115,7 @@ Exit codes: 0 done or equal, 1 failed or different, 2 could not answer, 3 not fi
 	root.PersistentFlags().StringVar(&s.kubeconfig, "kubeconfig", "", "the kubeconfig file (default $KUBECONFIG, ~/.kube/config, or the pod's account)")
 	root.PersistentFlags().StringVar(&s.context, "context", "", "the kubeconfig context")
 	root.AddCommand(runCommand(s), statusCommand(s), syncCommand(s), diffCommand(s), buildCommand(s), driftCommand(s), logCommand(s), pauseCommand(s), resumeCommand(s), rollbackCommand(s), approveCommand(s),
-		installCommand(s), uninstallCommand(s), checkCommand(s), migrateCommand(s),
+		installCommand(s), uninstallCommand(s), checkCommand(s), migrateCommand(s), uiCommand(s),
 		&cobra.Command{Use: "version", Short: "Print the version", Args: cobra.NoArgs, Run: func(*cobra.Command, []string) { say(s.Out, "holdfast %s", version()) }})
 	return root
 }
@@ -213,7 +213,7 @@ func (s *session) complete(command *cobra.Command, args []string, typed string) 
 	}
 	ctx, cancel := context.WithTimeout(command.Context(), 3*time.Second)
 	defer cancel()
-	targets, _ := c.Targets(ctx, typed, unitName)
+	targets, _ := c.Targets(ctx, typed, client.Name)
 	return targets, cobra.ShellCompDirectiveNoFileComp
 }
 

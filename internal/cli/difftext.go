@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"holdfast/internal/client"
 	"holdfast/internal/delta"
 	"holdfast/internal/object"
 )
@@ -63,7 +64,7 @@ func diffName(unit delta.Unit) string {
 	if unit.ID.Name == "" {
 		return unit.Origin.File
 	}
-	return unitName(unit.ID)
+	return client.Name(unit.ID)
 }
 
 func diffTitle(unit delta.Unit) string {
@@ -96,8 +97,8 @@ func remarks(change delta.Change, summary bool) string {
 	add(summary && fields != nil, object.Join(fields, "; ", 3))
 	add(change.Effect == delta.Recreate, "(deleted and made again)")
 	add(change.Restarts, "(restarts pods)")
-	add(change.Random > 0, "(draws "+count(change.Random, "random value")+" anew)")
-	add(change.From.Name != "", "(moves from "+unitName(change.From)+")")
+	add(change.Random > 0, "(draws "+client.Count(change.Random, "random value")+" anew)")
+	add(change.From.Name != "", "(moves from "+client.Name(change.From)+")")
 	add(change.Held != "", "(HELD for approval, since "+change.Held+")")
 	add(change.Unchecked != "", "(not checked, since "+change.Unchecked+")")
 	return strings.TrimRight("  "+strings.Join(all, " "), " ")
@@ -125,7 +126,7 @@ func diffVerdict(report delta.Report, online bool) string {
 		return report.Count(func(change delta.Change) bool { return slices.Contains(effects, change.Effect) })
 	}
 	if !slices.ContainsFunc(report.Units, delta.Unit.Different) {
-		return fmt.Sprintf("No change in %s.", count(report.Rendered, "unit"))
+		return fmt.Sprintf("No change in %s.", client.Count(report.Rendered, "unit"))
 	}
 	verdict := fmt.Sprintf("%d to add, %d to change, %d to delete", of(delta.Add), of(delta.Update, delta.Recreate), of(delta.Delete))
 	if held := report.Count(func(change delta.Change) bool { return change.Held != "" }); held > 0 {
@@ -134,7 +135,7 @@ func diffVerdict(report delta.Report, online bool) string {
 	writes, unchecked := of(delta.Add, delta.Update, delta.Recreate), report.Count(func(change delta.Change) bool { return change.Unchecked != "" })
 	switch failing := len(slices.DeleteFunc(slices.Clone(report.Units), func(unit delta.Unit) bool { return unit.Errors == nil })); {
 	case failing > 0:
-		return fmt.Sprintf("%s. %s would FAIL.", verdict, count(failing, "unit"))
+		return fmt.Sprintf("%s. %s would FAIL.", verdict, client.Count(failing, "unit"))
 	case !online || writes == 0:
 		return verdict + "."
 	case unchecked > 0:

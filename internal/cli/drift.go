@@ -58,7 +58,7 @@ func (s *session) printDifferences(report client.DriftReport) {
 		case difference.Pause != nil:
 			note = "  " + plain(difference.Pause.String())
 		}
-		say(s.Out, "%s  %s%s", unitName(difference.Unit), difference.Object, note)
+		say(s.Out, "%s  %s%s", client.Name(difference.Unit), difference.Object, note)
 		s.printFields(difference.Fields, true)
 	}
 	for _, skipped := range report.Skipped {
@@ -103,10 +103,10 @@ func driftVerdict(report client.DriftReport, fixing bool) string {
 			paused = paused || difference.Pause != nil
 		}
 	}
-	compared := fmt.Sprintf("%s in %s", count(report.Objects, "object"), count(report.Units, "unit"))
+	compared := fmt.Sprintf("%s in %s", client.Count(report.Objects, "object"), client.Count(report.Units, "unit"))
 	skipped := ""
 	if len(report.Skipped) > 0 {
-		skipped = fmt.Sprintf("; %s not compared", count(len(report.Skipped), "unit"))
+		skipped = fmt.Sprintf("; %s not compared", client.Count(len(report.Skipped), "unit"))
 	}
 	switch {
 	case drifted+fixed == 0 && skipped != "":

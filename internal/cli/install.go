@@ -59,7 +59,7 @@ func (i *installing) complete(command *cobra.Command, present *install.Options) 
 	if err == nil && run.Flags().NArg() > 0 {
 		err = fmt.Errorf("%q is no flag", run.Flags().Arg(0))
 	}
-	for _, name := range []string{"namespace", "shard", "url", "listen", "artifact-listen", "pod-ip"} {
+	for _, name := range []string{"namespace", "shard", "url", "listen", "artifact-listen", "webhook-listen", "pod-ip"} {
 		if run.Flags().Changed(name) {
 			err = fmt.Errorf("--%s is the installation's to set", name)
 		}

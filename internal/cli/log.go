@@ -30,7 +30,7 @@ Kubernetes records the tool that made an edit, not the person. With -o json, eac
 				_ = json.NewEncoder(s.Out).Encode(event) // as in say
 				return
 			}
-			say(s.Out, "%s  %-7s  %s  %s", event.Time.Local().Format(time.DateTime), event.Kind, unitName(event.Unit), describeEvent(event))
+			say(s.Out, "%s  %-7s  %s  %s", event.Time.Local().Format(time.DateTime), event.Kind, client.Name(event.Unit), describeEvent(event))
 			s.printFields(event.Fields, false)
 		})
 	})

@@ -37,8 +37,7 @@ The pause is the annotation ` + object.PausedUntil + `, so it survives a restart
 		}
 		var until time.Time
 		if !forever {
-			// The annotation has whole seconds, and must not end early.
-			until = time.Now().Add(duration + time.Second - 1)
+			until = time.Now().Add(duration)
 		}
 		id, pause, err := c.Pause(ctx, target, until, reason)
 		if err == nil && !printJSON(s, pauseResult{id, pause}) {

@@ -67,6 +67,7 @@ func addRunFlags(command *cobra.Command, options *controller.Options) {
 	flags.BoolVar(&options.Profile, "profile", false, "also serve Go's profiles there, at /debug/pprof/")
 	flags.StringVar(&options.ArtifactListen, "artifact-listen", defaultArtifactListen(), "the `address` at which to serve artifacts, to anyone who can reach it; empty for none")
 	flags.StringVar(&options.ArtifactAddress, "artifact-address", "", "the `host` in the URLs of artifacts (default: with --pod-ip the shard's Service, in a cluster source-controller, else the listener's)")
+	flags.StringVar(&options.WebhookListen, "webhook-listen", "", "the `address` at which to serve Receivers; empty for none")
 	flags.StringSliceVar((*[]string)(&options.Hands), "hand-manager", nil, "a further field manager that is a person's tool; end it in * to match by prefix")
 	flags.StringVar((*string)(&options.HelmDrift), "helm-drift", string(drift.ModeHands), "the drift `mode` of a HelmRelease that sets none: hands, enabled, warn or disabled")
 	flags.IntVar(&options.MassDeletion, "mass-deletion", plan.DefaultMass, "hold a deletion of more than this many objects, if they are also more than half of their unit")

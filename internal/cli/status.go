@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"regexp"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -90,7 +88,7 @@ func (s *session) printAgain(status client.Status) {
 }
 
 func (s *session) printStatus(status client.Status) {
-	say(s.Out, "%s", s.paint(colourOf(status.State), verdict(status)))
+	say(s.Out, "%s", s.paint(colourOf(status.State), status.Verdict()))
 	s.printTree(status.Units)
 	if status.Owners == nil {
 		return
@@ -105,67 +103,11 @@ func (s *session) printStatus(status client.Status) {
 	for _, owner := range status.Owners {
 		name := owner.ID.String()
 		if owner.ID.IsUnit() {
-			name = unitName(owner.ID)
+			name = client.Name(owner.ID)
 		}
 		say(table, "%s\t%s\t%s", name, plain(cmp.Or(owner.Origin.String(), "-")), plain(owner.From))
 	}
 	_ = table.Flush() // as in say
-}
-
-func verdict(status client.Status) string {
-	live, objects := 0, 0
-	for _, unit := range status.Units {
-		if objects += unit.Objects; unit.State == client.Live {
-			live++
-		}
-	}
-	subject := "What was last applied"
-	if revisions := distinctRevisions(status.Sources); len(revisions) > 0 {
-		subject = object.Join(revisions, ", ", 3)
-	}
-	if asked := fmt.Sprintf("%.7s", status.Commit); !strings.HasPrefix(subject, asked) {
-		subject = asked
-	}
-	if status.State == client.Live {
-		return fmt.Sprintf("%s is live: %s, %s, no drift.", subject, count(live, "unit"), count(objects, "object"))
-	}
-	return fmt.Sprintf("%s is NOT live everywhere: %d of %s.", subject, live, count(len(status.Units), "unit"))
-}
-
-func distinctRevisions(sources []client.Source) []string {
-	var revisions []string
-	seen := map[string]bool{}
-	// The versions of charts are no news beside a commit.
-	git := slices.ContainsFunc(sources, func(from client.Source) bool { return client.IsCommit(from.Revision) })
-	for _, from := range sources {
-		if text := describeRevision(from); from.Revision != "" && !seen[text] && client.IsCommit(from.Revision) == git {
-			seen[text], revisions = true, append(revisions, text)
-		}
-	}
-	return revisions
-}
-
-func describeRevision(from client.Source) string {
-	if from.Subject == "" {
-		return client.Short(from.Revision)
-	}
-	return fmt.Sprintf("%s %q", client.Short(from.Revision), from.Subject)
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// unitName is a target that names the unit.
-func unitName(id object.ID) string {
-	kind := map[string]string{object.Kustomization.Kind: "ks", object.HelmRelease.Kind: "hr"}[id.Kind]
-	if kind == "" {
-		kind = strings.ToLower(id.Kind)
-	}
-	return path.Join(kind, id.Namespace, id.Name)
 }
 
 // plain makes text from the cluster safe for one line of a terminal.
@@ -206,7 +148,7 @@ func (s *session) printTree(units []client.Unit) {
 			} else if i == len(children[parent])-1 {
 				branch, deeper = "└ ", "  "
 			}
-			say(table, "%s%s%s\t%s\t%s\t%s", indent, branch, unitName(unit.ID), s.paint(colourOf(unit.State), string(unit.State)),
+			say(table, "%s%s%s\t%s\t%s\t%s", indent, branch, client.Name(unit.ID), s.paint(colourOf(unit.State), string(unit.State)),
 				client.Short(cmp.Or(unit.Commit, unit.Revision)), plain(detailOf(unit)))
 			for _, id := range unit.Inventory {
 				if !shown[id] {

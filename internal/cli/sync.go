@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/spf13/cobra"
 
 	"holdfast/internal/client"
@@ -67,7 +65,7 @@ func (s *session) printSync(ctx context.Context, c *client.Client, target string
 	options.Working = waiting.update
 	options.Fetched = func(from client.Source) {
 		if waiting.clear(); from.Error == "" {
-			say(out, "fetched  %s from %s/%s", describeRevision(from), from.ID.Namespace, from.ID.Name)
+			say(out, "fetched  %s from %s/%s", from.Describe(), from.ID.Namespace, from.ID.Name)
 		}
 	}
 	options.Happened = func(event client.Event) {
@@ -77,7 +75,7 @@ func (s *session) printSync(ctx context.Context, c *client.Client, target string
 		// The verdict has the failures and holds that still stand, and a commit's entry its deletions.
 		if event.Kind != journal.Failure && event.Kind != journal.Hold && event.Kind != journal.Delete {
 			result.Changes = append(result.Changes, event)
-			say(out, "%s  %s", unitName(event.Unit), describeEvent(event))
+			say(out, "%s  %s", client.Name(event.Unit), describeEvent(event))
 		}
 	}
 	var err error
@@ -89,7 +87,7 @@ func (s *session) printSync(ctx context.Context, c *client.Client, target string
 		for _, unit := range result.Units {
 			s.printProblem(result.Status, unit)
 		}
-		say(s.Out, "%s %.1fs", s.paint(colourOf(result.State), verdict(result.Status)), time.Since(started).Seconds())
+		say(s.Out, "%s %.1fs", s.paint(colourOf(result.State), result.Status.Verdict()), time.Since(started).Seconds())
 	}
 	return result.Status, nil
 }
@@ -99,7 +97,7 @@ func (s *session) printProblem(status client.Status, unit client.Unit) {
 		return
 	}
 	lines := strings.Split(unit.Detail, "\n")
-	say(s.Out, "%s %s: %s", s.paint(colourOf(unit.State), strings.ToUpper(string(unit.State))), unitName(unit.ID), plain(lines[0]))
+	say(s.Out, "%s %s: %s", s.paint(colourOf(unit.State), strings.ToUpper(string(unit.State))), client.Name(unit.ID), plain(lines[0]))
 	for _, line := range lines[1:] {
 		say(s.Out, "  %s", plain(line))
 	}
@@ -107,7 +105,7 @@ func (s *session) printProblem(status client.Status, unit client.Unit) {
 		return
 	}
 	if i := slices.IndexFunc(status.Sources, func(from client.Source) bool { return from.Revision == unit.Wanted }); unit.Wanted != "" {
-		say(s.Out, "  commit   %s", describeRevision(append([]client.Source{{Revision: unit.Wanted}}, status.Sources...)[i+1]))
+		say(s.Out, "  commit   %s", append([]client.Source{{Revision: unit.Wanted}}, status.Sources...)[i+1].Describe())
 	}
 	running := "nothing that was ever ready"
 	if unit.Release != 0 {
@@ -116,18 +114,7 @@ func (s *session) printProblem(status client.Status, unit client.Unit) {
 		running = client.Short(cmp.Or(unit.Commit, unit.Revision))
 	}
 	say(s.Out, "  running  %s", running)
-	say(s.Out, "  next     %s", nextStep(unit))
-}
-
-func nextStep(unit client.Unit) string {
-	name := unitName(unit.ID)
-	switch unit.Reason {
-	case meta.ArtifactFailedReason, "SourceNotReady", meta.ReconciliationSucceededReason, helmv2.InstallSucceededReason, helmv2.UpgradeSucceededReason:
-		return "mend the source or the reference to it, and run: holdfast sync " + name
-	case meta.HealthCheckFailedReason:
-		return "fix and push, or go back with: holdfast rollback " + name
-	}
-	return "fix and push; check first with: holdfast diff " + name
+	say(s.Out, "  next     %s", unit.NextStep())
 }
 
 func describeEvent(event client.Event) string {

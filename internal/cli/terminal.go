@@ -59,7 +59,7 @@ func (t *ticker) update(status client.Status) {
 			continue
 		}
 		// The last is the deepest, and so nearest to the cause.
-		line = unitName(unit.ID) + "  " + plain(unit.Detail)
+		line = client.Name(unit.ID) + "  " + plain(unit.Detail)
 		if t.Width == 0 && unit.Detail != client.Unanswered && time.Since(t.started) > worthTelling && time.Since(t.told[unit.ID]) > tellEvery {
 			t.told[unit.ID] = time.Now()
 			say(t.Err, "%s", line)

@@ -52,7 +52,11 @@ func (r *resource) approvals(unit object.ID) (found []Approval) {
 }
 
 // Approve allows what was shown. If the unit has moved on since, it allows nothing.
-func (c *Client) Approve(ctx context.Context, approval Approval) error {
-	_, err := c.patch(ctx, approval.Unit, annotations(map[string]string{approval.Annotation: approval.Token}))
-	return err
+func (c *Client) Approve(ctx context.Context, approvals ...Approval) error {
+	for _, approval := range approvals {
+		if _, err := c.patch(ctx, approval.Unit, annotations(map[string]string{approval.Annotation: approval.Token})); err != nil {
+			return err
+		}
+	}
+	return nil
 }

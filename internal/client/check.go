@@ -8,6 +8,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/notification-controller/api/v1beta3"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	generatorv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -70,7 +71,7 @@ func (c *Client) Check(ctx context.Context) (CheckReport, error) {
 
 // neededVersion returns the version in which Holdfast reads and writes a Flux kind.
 func neededVersion(kind schema.GroupKind) string {
-	versions := []schema.GroupVersion{sourcev1.GroupVersion, kustomizev1.GroupVersion, helmv2.GroupVersion, generatorv1.GroupVersion}
+	versions := []schema.GroupVersion{sourcev1.GroupVersion, kustomizev1.GroupVersion, helmv2.GroupVersion, generatorv1.GroupVersion, v1beta3.GroupVersion}
 	return versions[slices.IndexFunc(versions, func(v schema.GroupVersion) bool { return v.Group == kind.Group })].Version
 }
 

@@ -9,6 +9,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/notification-controller/api/v1beta3"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +40,7 @@ func (c *Client) checkFields(ctx context.Context, namespace string) []Check {
 		return refusal.HelmChart(chart.Spec, repositories[object.SourceID(chart.Namespace, chart.Spec.SourceRef.Kind, "", chart.Spec.SourceRef.Name)])
 	})
 	examine(ctx, s, object.HelmRelease, func(r *helmv2.HelmRelease) refusal.Fields { return refusal.HelmRelease(r.Spec) })
+	examine(ctx, s, object.Provider, func(p *v1beta3.Provider) refusal.Fields { return refusal.Provider(p.Spec) })
 	s.examineKeys(ctx, examine(ctx, s, object.Kustomization, func(k *kustomizev1.Kustomization) refusal.Fields { return refusal.Kustomization(k.Spec) }))
 	if !slices.ContainsFunc(s.checks, func(check Check) bool { return check.Result != CheckLimited }) {
 		s.add(CheckOK, "", "none is refused; sources and units read %s: %d", placeOf(namespace), s.examined)
@@ -82,6 +84,8 @@ func (s *survey) list(ctx context.Context, kind schema.GroupKind) []object.Objec
 	}
 	switch {
 	case errors.Is(err, watch.ErrNotServed):
+	case apierrors.IsForbidden(err) && kind == object.Provider:
+		s.add(CheckLimited, "ask for list on providers", "you may not see whether a Provider is refused")
 	case apierrors.IsForbidden(err):
 		s.add(CheckUnknown, "ask for "+describeRights(rightsTo("list", s.namespace, kind))+", or name another namespace with -n", "you may not read any %s", kind.Kind)
 	default:

@@ -29,6 +29,8 @@ var ErrNoReconciler = errors.New("no reconciler is running; start one with holdf
 type Client struct {
 	api *watch.API
 	Options
+	// kept is set by [Client.Keep].
+	kept *view
 }
 
 // Options says where to look.

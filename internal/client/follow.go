@@ -179,14 +179,20 @@ func (c *Client) owners(ctx context.Context, w world, scope Scope) []Owner {
 	owners := make([]Owner, len(chain))
 	for i, id := range chain {
 		_, entry, _ := records.Owner(id)
-		owners[i] = Owner{ID: id, Origin: entry.Origin}
-		if origins := w.origins(id); len(origins) > 0 && id.IsUnit() {
-			var template helmv2.HelmChartTemplate
-			_ = json.Unmarshal(w.objects[id].Spec.Chart, &template) // only a release has one
-			owners[i].From = strings.TrimSpace(object.WithoutPassword(w.objects[origins[0]].Spec.URL) + " " + w.objects[id].Spec.Path + template.Spec.Chart)
-		}
+		owners[i] = Owner{ID: id, Origin: entry.Origin, From: w.from(id)}
 	}
 	return owners
+}
+
+// from gives the address and the path that a unit reads.
+func (w world) from(id object.ID) string {
+	origins := w.origins(id)
+	if len(origins) == 0 || !id.IsUnit() {
+		return ""
+	}
+	var template helmv2.HelmChartTemplate
+	_ = json.Unmarshal(w.objects[id].Spec.Chart, &template) // only a release has one
+	return strings.TrimSpace(object.WithoutPassword(w.objects[origins[0]].Spec.URL) + " " + w.objects[id].Spec.Path + template.Spec.Chart)
 }
 
 // Targets lists the ways to name what there is, for a shell to complete. Managed objects come once a kind has been typed.

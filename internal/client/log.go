@@ -89,7 +89,7 @@ func (r *logReader) next(ctx context.Context, units []object.ID) ([]Event, error
 func (c *Client) Log(ctx context.Context, target string, since time.Time, follow bool, each func(Event)) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	v, err := c.follow(ctx)
+	v, err := c.current(ctx)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,8 @@ func (c *Client) Pause(ctx context.Context, target string, until time.Time, reas
 	}
 	pause := object.Pause{Until: object.Forever, By: c.whoAmI(ctx), Reason: reason}
 	if !until.IsZero() {
-		pause.Until = until.UTC().Format(time.RFC3339)
+		// The annotation has whole seconds, and must not end early.
+		pause.Until = until.Add(time.Second - 1).UTC().Format(time.RFC3339)
 	}
 	_, err = c.patch(ctx, scope.Target, annotations(map[string]string{object.PausedUntil: pause.Until, object.PausedBy: pause.By, object.PauseReason: pause.Reason}))
 	if err == nil && scope.Target.IsUnit() {

@@ -10,11 +10,12 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/fluxcd/pkg/apis/kustomize"
+	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	generatorv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
-
-	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,14 +39,16 @@ type resource struct {
 		Path      string                     `json:"path"`
 		Reference *sourcev1.GitRepositoryRef `json:"ref"`
 		// Chart is a name in a HelmChart, and a template in a HelmRelease.
-		Chart      json.RawMessage                    `json:"chart"`
-		Type       string                             `json:"type"`
-		SourceRef  meta.NamespacedObjectKindReference `json:"sourceRef"`
-		ChartRef   meta.NamespacedObjectKindReference `json:"chartRef"`
-		ValuesFrom []meta.ValuesReference             `json:"valuesFrom"`
-		KubeConfig *struct{}                          `json:"kubeConfig"`
-		Decryption *struct{}                          `json:"decryption"`
-		PostBuild  struct {
+		Chart            json.RawMessage                    `json:"chart"`
+		Type             string                             `json:"type"`
+		SourceRef        meta.NamespacedObjectKindReference `json:"sourceRef"`
+		ChartRef         meta.NamespacedObjectKindReference `json:"chartRef"`
+		ValuesFrom       []meta.ValuesReference             `json:"valuesFrom"`
+		DependsOn        []meta.DependencyReference         `json:"dependsOn"`
+		HealthCheckExprs []kustomize.CustomHealthCheck      `json:"healthCheckExprs"`
+		KubeConfig       *struct{}                          `json:"kubeConfig"`
+		Decryption       *struct{}                          `json:"decryption"`
+		PostBuild        struct {
 			SubstituteFrom []meta.ValuesReference `json:"substituteFrom"`
 		} `json:"postBuild"`
 		Sources []generatorv1.SourceReference `json:"sources"`
@@ -64,12 +67,17 @@ type resource struct {
 		HelmChart                      string             `json:"helmChart"`
 		StorageNamespace               string             `json:"storageNamespace"`
 		History                        []struct {
-			Name         string `json:"name"`
-			Version      int    `json:"version"`
-			ChartVersion string `json:"chartVersion"`
-			ChartName    string `json:"chartName"`
-			ConfigDigest string `json:"configDigest"`
-			Status       string `json:"status"`
+			Name         string      `json:"name"`
+			Version      int         `json:"version"`
+			ChartVersion string      `json:"chartVersion"`
+			ChartName    string      `json:"chartName"`
+			ConfigDigest string      `json:"configDigest"`
+			Status       string      `json:"status"`
+			LastDeployed metav1.Time `json:"lastDeployed"`
+			// A Kustomization's has these instead.
+			Metadata             map[string]string `json:"metadata"`
+			FirstReconciled      metav1.Time       `json:"firstReconciled"`
+			LastReconciledStatus string            `json:"lastReconciledStatus"`
 		} `json:"history"`
 		Inventory inventory `json:"inventory"`
 	} `json:"status"`
@@ -211,6 +219,8 @@ func (w world) upstream(id object.ID) (ids []object.ID) {
 type view struct {
 	caches  map[schema.GroupKind]*watch.Cache[*resource]
 	changed chan struct{}
+	// These count the changes of the caches, and of the journals if the view is kept.
+	changes, journaled atomic.Int64
 	// namespace is what the view covers, or "" for the whole cluster.
 	namespace string
 }
@@ -236,6 +246,7 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 	started, ended := false, map[schema.GroupKind]<-chan struct{}{}
 	for _, kind := range fluxKinds {
 		cache := watch.NewCache(watch.Query{Kind: kind, Namespace: namespace}, func() *resource { return &resource{} }, func(object.ID, *resource, *resource) {
+			v.changes.Add(1)
 			select {
 			case v.changed <- struct{}{}:
 			default:
@@ -278,11 +289,19 @@ func (v *view) world() world {
 	return newWorld(objects)
 }
 
+// current returns a view to read from. Its news are not the caller's alone.
+func (c *Client) current(ctx context.Context) (*view, error) {
+	if c.kept != nil {
+		return c.kept, nil
+	}
+	return c.follow(ctx)
+}
+
 // look returns the world as it is now, and the part of it that target names.
 func (c *Client) look(ctx context.Context, target string) (world, Scope, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	v, err := c.follow(ctx)
+	v, err := c.current(ctx)
 	if err != nil {
 		return world{}, Scope{}, err
 	}

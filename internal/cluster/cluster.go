@@ -6,6 +6,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -66,11 +67,14 @@ type tracked struct {
 	fight    drift.Fight
 	failures int
 	retryAt  time.Time
-	timer    *time.Timer
+	// driftedAt is when the drift was first seen that is yet to be restored.
+	driftedAt time.Time
+	timer     *time.Timer
 
 	// Cluster.mu guards these:
-	inbox *object.Object // the newest event that has not been judged
-	look  bool           // the object has to be read afresh
+	inbox    *object.Object // the newest event that has not been judged
+	look     bool           // the object has to be read afresh
+	postedAt time.Time
 	// cutShort is set if a Job or Pod was seen to be deleted before its end.
 	cutShort bool
 	// withheld is set if it may need a heal once its unit allows one.
@@ -197,6 +201,7 @@ func (c *Cluster) post(id object.ID, change func(*tracked)) {
 	t := c.track(id)
 	c.mu.Lock()
 	change(t)
+	t.postedAt = cmp.Or(t.postedAt, time.Now())
 	c.mu.Unlock()
 	c.queue.Add(id)
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -79,7 +80,7 @@ func (e *exam) conclude(finding *journal.Finding, withheld bool) {
 	if finding != nil {
 		after = *finding
 	} else {
-		e.t.fight.Unhealed = nil
+		e.t.fight.Unhealed, e.t.driftedAt = nil, time.Time{}
 	}
 	samePause := before.Pause == after.Pause || before.Pause != nil && after.Pause != nil && *before.Pause == *after.Pause
 	switch {
@@ -114,5 +115,6 @@ func (e *exam) tell(kind journal.Kind, verdict drift.Verdict, message string) {
 	secrets := e.secrets()
 	e.observer.Happened(e.unit, journal.Entry{
 		Kind: kind, Object: e.entry.ID, Message: secrets.Mask(message), Fields: verdict.Show(e.entry.ID, secrets),
+		Took: time.Since(cmp.Or(e.t.driftedAt, time.Now())),
 	})
 }

@@ -133,6 +133,11 @@ func (c *Cluster) Hold(unit object.ID, held []plan.Hold) (news bool) {
 	return news
 }
 
+// Held counts a unit's objects whose deletion waits for approval.
+func (c *Cluster) Held(unit object.ID) int {
+	return len(slices.DeleteFunc(c.records.IDs(unit, record.Dropped), func(id object.ID) bool { return !c.isHeld(id) }))
+}
+
 func (c *Cluster) isHeld(id object.ID) bool {
 	_, _, owned := c.records.Owner(id)
 	c.mu.Lock()

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,8 +40,8 @@ func (c *Cluster) attend(id object.ID) {
 	defer t.busy.Unlock()
 	unit, entry, owned := c.records.Owner(id)
 	c.mu.Lock()
-	live, look := t.inbox, t.look
-	t.inbox, t.look = nil, false
+	live, look, postedAt := t.inbox, t.look, t.postedAt
+	t.inbox, t.look, t.postedAt = nil, false, time.Time{}
 	_, exists := c.policies[unit]
 	t.withheld = t.withheld || !exists
 	c.mu.Unlock()
@@ -49,7 +50,7 @@ func (c *Cluster) attend(id object.ID) {
 		return
 	}
 	ctx, a := c.actFor(c.life, unit)
-	e := &exam{actor: a, t: t, entry: entry, live: live}
+	e := &exam{actor: a, t: t, entry: entry, live: live, postedAt: postedAt}
 	if look {
 		e.readAndRun(ctx)
 	} else {
@@ -101,6 +102,8 @@ type exam struct {
 	entry   record.Entry
 	live    *object.Object
 	urgency Urgency
+	// postedAt is when the event came that it follows, or zero.
+	postedAt time.Time
 	// err is why the object could not be read or healed.
 	err error
 }
@@ -218,7 +221,7 @@ func (e *exam) leave(ctx context.Context, verdict drift.Verdict, why string) {
 	if left := e.t.fight.Undisturbed(time.Now()); left > 0 && why == "" {
 		e.lookLater(e.entry.ID, e.t, left)
 	}
-	e.t.failures, e.t.retryAt = 0, time.Time{}
+	e.t.failures, e.t.retryAt, e.t.driftedAt = 0, time.Time{}, time.Time{}
 	finding := e.finding(verdict)
 	news := len(verdict) > 0 && !sameFields(finding, e.known())
 	if news && !e.admitted(ctx) {
@@ -232,6 +235,7 @@ func (e *exam) leave(ctx context.Context, verdict drift.Verdict, why string) {
 
 func (e *exam) restore(ctx context.Context, applied drift.Applied, rules drift.Rules, verdict drift.Verdict) {
 	id, t := e.entry.ID, e.t
+	t.driftedAt = cmp.Or(t.driftedAt, e.postedAt, time.Now())
 	if wait := max(t.fight.Wait(time.Now()), time.Until(t.retryAt)); wait > 0 && e.urgency == Unasked {
 		e.lookLater(id, t, wait)
 		if t.fight.Contested() && t.failures == 0 {
@@ -272,6 +276,7 @@ func (e *exam) restore(ctx context.Context, applied drift.Applied, rules drift.R
 	if kept := healed.Kept.Credit(verdict); len(kept) > 0 && !wasContested {
 		e.tell(journal.Drift, kept, describeLeft(kept))
 	}
+	t.driftedAt = time.Time{}
 	e.afterHeal(ctx, verdict, drift.Judge(applied, e.live, rules).Drift().Credit(verdict))
 }
 

@@ -24,6 +24,8 @@ import (
 const (
 	LeaseName          = "holdfast"
 	SettingsAnnotation = "holdfast.dev/settings"
+	// CheckedAnnotation says since when every Git repository has been checked. It is written with each renewal, and so costs no request.
+	CheckedAnnotation = "holdfast.dev/git-checked"
 	// WaitingLease has them too, and is renewed by a reconciler that waits for Flux to stop.
 	WaitingLease = "holdfast.waiting"
 )

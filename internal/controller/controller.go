@@ -23,6 +23,7 @@ import (
 	"holdfast/internal/release"
 	"holdfast/internal/source"
 	"holdfast/internal/watch"
+	"holdfast/internal/webhook"
 )
 
 // reconciler holds everything that passes share.
@@ -45,6 +46,8 @@ type reconciler struct {
 	pace     *pace
 	// foreignRecords maps a unit's name to the [foreignRecord] that another shard has of it.
 	foreignRecords sync.Map
+	alerting       *alerting
+	hooks          *webhook.Server
 	// policing keeps an older spec's policy from overwriting a newer one's.
 	policing sync.Mutex
 
@@ -57,17 +60,19 @@ type reconciler struct {
 	helmReleases      *kind[*helmv2.HelmRelease]
 }
 
-func newReconciler(ctx context.Context, t term, home *record.Store, remote map[string]*record.Store, metrics *metrics, shelf *shelf, options Options) *reconciler {
+func newReconciler(ctx context.Context, t term, home *record.Store, remote map[string]*record.Store, metrics *metrics, shelf *shelf, hooks *webhook.Server, options Options) *reconciler {
 	pace := newPace()
 	r := &reconciler{
 		options: options, term: t, metrics: metrics, shelf: shelf, fetcher: &source.Fetcher{CacheDir: options.CacheDir},
 		renderer: isolate.NewPool(options.Limits), journals: journal.NewWriter(t.api.Core, pace.lull), notifier: notify.New(t.api.Core, pace.lull),
-		pace: pace, kinds: map[schema.GroupKind]anyKind{},
+		pace: pace, hooks: hooks, kinds: map[schema.GroupKind]anyKind{},
 	}
 	r.board = newBoard(home, func(p *pass) { r.kinds[p.id.GroupKind()].run(p.begin(ctx, r)) })
 	r.sites = &sites{home: &site{target: t.api, records: home}, open: func(name string, records *record.Store) *site { return r.openRemote(ctx, name, records) }}
 	r.sites.home.cluster = cluster.New(ctx, t.api, home, observer{r, r.sites.home})
 	r.sites.restore(remote)
+	r.alerting = newAlerting(r)
+	register(r, receiverKind())
 	register(r, gitRepositoryKind())
 	register(r, ociRepositoryKind())
 	register(r, bucketKind())
@@ -85,7 +90,7 @@ func (r *reconciler) start(ctx context.Context) {
 	go r.notifier.Run(ctx)
 	r.api.FollowKinds(ctx)
 	go r.followKinds(ctx, r.api)
-	var listed []<-chan struct{}
+	listed := r.alerting.follow(ctx)
 	for _, kind := range r.kinds {
 		listed = append(listed, kind.follow(ctx))
 	}

@@ -3,12 +3,6 @@ package controller
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"holdfast/internal/permit"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -16,6 +10,7 @@ import (
 	"holdfast/internal/health"
 	"holdfast/internal/object"
 	"holdfast/internal/order"
+	"holdfast/internal/permit"
 )
 
 // dependency is a unit that has to be ready first.
@@ -29,18 +24,11 @@ func dependenciesOf(unit object.ID, annotations map[string]string, references []
 	for _, reference := range references {
 		all = append(all, dependency{object.NewID(unit.GroupKind(), cmp.Or(reference.Namespace, unit.Namespace), reference.Name), reference.ReadyExpr})
 	}
-	for text := range strings.FieldsSeq(strings.ReplaceAll(annotations[permit.DependsOn], ",", " ")) {
-		parts := strings.Split(text, "/")
-		if len(parts) == 2 {
-			parts = slices.Insert(parts, 1, unit.Namespace)
-		}
-		kind, isUnit := map[string]schema.GroupKind{"kustomization": object.Kustomization, "helmrelease": object.HelmRelease}[strings.ToLower(parts[0])]
-		if !isUnit || len(parts) != 3 {
-			return all, fmt.Errorf("the annotation %s has %q; write it like HelmRelease/name or Kustomization/namespace/name", permit.DependsOn, text)
-		}
-		all = append(all, dependency{id: object.NewID(kind, parts[1], parts[2])})
+	annotated, err := permit.Dependencies(unit, annotations)
+	for _, id := range annotated {
+		all = append(all, dependency{id: id})
 	}
-	return all, nil
+	return all, err
 }
 
 func idsOf(dependencies []dependency) (ids []object.ID) {

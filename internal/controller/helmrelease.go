@@ -62,6 +62,8 @@ type releasing struct {
 	// inputs is nil if they cannot be had, and lacking says why.
 	inputs  *releaseInputs
 	lacking outcome
+	// committed is the time of the job's commit.
+	committed time.Time
 }
 
 // mostSteps is more than any path through the state machine takes.
@@ -193,6 +195,9 @@ func (g *releasing) take(step release.Step, got release.Observed) (outcome, bool
 		g.memory.forced, g.job.Want.Force, g.job.Want.Reinstall = g.request, false, false
 	}
 	g.showAction(step, done, err, time.Since(started))
+	if former, _ := got.History.Latest(); step.Do == release.Upgrade && err == nil && former.Commit != g.job.Commit {
+		g.metrics.wentLive(g.id, g.committed)
+	}
 	if asked := g.job.Want.Rollback; asked != nil && step.Do == release.Rollback && done.Version != 0 && g.ctx.Err() == nil {
 		g.noteMade(*asked, done.Version)
 	}
@@ -217,7 +222,7 @@ func (g *releasing) gate(got release.Observed) (outcome, bool) {
 	if result, closed, _ := g.barrier(g.memory.seenAt); closed {
 		return result, true
 	}
-	g.job.Commit = g.commitOf(g.inputs)
+	g.job.Commit, g.committed = g.commitOf(g.inputs)
 	// Another attempt at the same inputs needs no new permit.
 	if inputs := g.inputs.Inputs; got.Record == nil || release.Difference(got.Record.Wanted, inputs, true) != "" || release.TargetIn(got.Record) != g.job.Want.Target {
 		what := fmt.Sprintf("chart %s %s with the values of %.7s", inputs.Chart, inputs.ChartVersion, source.Hash(g.job.Commit))

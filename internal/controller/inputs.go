@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -38,25 +39,27 @@ func (p *pass) input(id object.ID) (map[string][]byte, error) {
 	return data, err
 }
 
-// readData reads a Secret or a ConfigMap live, and returns nil if there is none.
+func (p *pass) readData(id object.ID) (map[string][]byte, error) { return p.readLive(p.ctx, id) }
+
+// readLive reads a Secret or a ConfigMap live, and returns nil if there is none.
 // Of a ServiceAccount, the keys are the names of its pull Secrets.
-func (p *pass) readData(id object.ID) (map[string][]byte, error) {
+func (r *reconciler) readLive(ctx context.Context, id object.ID) (map[string][]byte, error) {
 	data := map[string][]byte{}
 	var err error
 	if id.Is(object.Secret) {
-		secret, getErr := p.api.Core.Secrets(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
+		secret, getErr := r.api.Core.Secrets(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
 		if err = getErr; err == nil && secret.Data != nil {
 			data = secret.Data
 		}
 	} else if id.Is(object.ServiceAccount) {
-		account, getErr := p.api.Core.ServiceAccounts(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
+		account, getErr := r.api.Core.ServiceAccounts(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
 		if err = getErr; err == nil {
 			for _, pull := range account.ImagePullSecrets {
 				data[pull.Name] = nil
 			}
 		}
 	} else {
-		configMap, getErr := p.api.Core.ConfigMaps(id.Namespace).Get(p.ctx, id.Name, metav1.GetOptions{})
+		configMap, getErr := r.api.Core.ConfigMaps(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
 		if err = getErr; err == nil {
 			for key, text := range configMap.Data {
 				data[key] = []byte(text)

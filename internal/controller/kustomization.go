@@ -123,9 +123,9 @@ func (z kustomizing) follow(from object.ID, newest *source.Snapshot) outcome {
 
 func (z kustomizing) sync(snapshot *source.Snapshot, rolledBack bool) outcome {
 	revision, m := snapshot.Revision, z.memory
-	z.k.Status.LastAttemptedRevision = revision
+	z.k.Status.LastAttemptedRevision, z.origin = revision, snapshot.Metadata[originKey]
 	work, err := z.plan(snapshot)
-	z.announce(work, err, rolledBack)
+	z.showRender(work, err, rolledBack)
 	current := err == nil && m.applied && wasReady(z.k) && z.k.Status.LastAppliedRevision == revision
 	if !current || z.request != "" {
 		if result, blocked := z.gate(snapshot, work, err, current, rolledBack); blocked {
@@ -154,12 +154,15 @@ func (z kustomizing) sync(snapshot *source.Snapshot, rolledBack bool) outcome {
 	if latest := z.k.Status.History.Latest(); !rolledBack && (latest == nil || latest.Metadata["revision"] != revision) {
 		z.k.Status.History.Upsert(m.content, time.Now(), time.Since(m.since), meta.ReconciliationSucceededReason, map[string]string{"revision": revision})
 	}
-	z.k.Status.LastAppliedRevision = revision
+	if before := z.k.Status.LastAppliedRevision; m.wrote && before != "" && before != revision && !rolledBack {
+		z.metrics.wentLive(z.id, snapshot.Committed)
+	}
+	z.k.Status.LastAppliedRevision, m.wrote = revision, false
 	return succeed(meta.ReconciliationSucceededReason, "Applied revision: %s", revision)
 }
 
-// announce publishes the render, for the units that it declares and for those that may be losing objects to it.
-func (z kustomizing) announce(work plan.Plan, err error, rolledBack bool) {
+// showRender publishes the render, for the units that it declares and for those that may be losing objects to it.
+func (z kustomizing) showRender(work plan.Plan, err error, rolledBack bool) {
 	if z.expect(z.memory.identity() + z.node.memory.glance.identity); err == nil {
 		z.declare(work)
 	}
@@ -230,7 +233,7 @@ func (z kustomizing) apply(work plan.Plan, snapshot *source.Snapshot) outcome {
 	if err = errors.Join(err, z.records.Save(z.ctx, z.id)); err != nil {
 		return fail(meta.ReconciliationFailedReason, err)
 	}
-	z.memory.applied, z.memory.manifests = true, nil
+	z.memory.applied, z.memory.wrote, z.memory.manifests = true, true, nil
 	return outcome{verdict: ready}
 }
 

@@ -32,6 +32,8 @@ type built struct {
 	// manifests are kept only until they are applied.
 	manifests []object.Manifest
 	applied   bool
+	// wrote is set from an apply until its revision is ready.
+	wrote bool
 	// denied names the objects that the last plan left out, since the unit's account may not write them.
 	denied error
 	// pruning is what has been dropped, and is waiting its turn to be deleted.

@@ -45,6 +45,7 @@ type term struct {
 	api       *watch.API
 	mayWrite  func(context.Context) error
 	leases    coordination.LeaseInterface
+	candidate *lease.Candidate
 	takenOver bool
 }
 
@@ -69,7 +70,7 @@ func lead(ctx context.Context, api *watch.API, options Options, standby func(), 
 	if err = cmp.Or(err, keepFluxStopped(leading, flux)); err != nil {
 		return err
 	}
-	t := term{leases: e.leases, mayWrite: e.candidate.Await, takenOver: flux.TakenOver()}
+	t := term{leases: e.leases, candidate: e.candidate, mayWrite: e.candidate.Await, takenOver: flux.TakenOver()}
 	if t.api, err = watch.Connect(watch.Fenced(api.Config, t.mayWrite)); err != nil {
 		return err
 	}

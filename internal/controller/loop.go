@@ -40,6 +40,7 @@ func (k *kind[T]) run(p *pass) {
 		return
 	}
 	obj := cached.DeepCopyObject().(T)
+	p.subject = obj
 	fields, m := k.common(obj), &p.node.memory
 	if m.uid != obj.GetUID() {
 		p.forget()
@@ -61,7 +62,7 @@ func (k *kind[T]) run(p *pass) {
 	default:
 		started := time.Now()
 		result := guard(p, func() outcome { return k.advance(p, obj) })
-		p.metrics.passed(p.id, time.Since(started))
+		p.metrics.passed(p.id, time.Since(started), result.verdict)
 		k.conclude(p, obj, status, result)
 	}
 }
@@ -193,6 +194,7 @@ func (k *kind[T]) finishStatus(p *pass, obj T, status *statusWriter[T], result o
 		p.showShared(obj)
 		p.showFindings(obj, pause)
 	}
+	p.tellOutcome(status.current(), obj)
 	if handled := k.common(obj).handledRequest; *handled != p.node.memory.handled && !result.silent {
 		// Whoever asked reads the journal as soon as the answer is there.
 		p.journals.Flush(p.ctx, p.id)

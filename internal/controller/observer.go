@@ -46,12 +46,12 @@ var eventReasons = map[journal.Kind]string{
 func (o observer) Happened(unit object.ID, entry journal.Entry) {
 	o.journals.Add(unit, entry)
 	if entry.Kind == journal.Heal && len(entry.Fields) > 0 {
-		o.metrics.healed(entry.Fields[0].Edit)
+		o.metrics.healed(entry.Fields[0].Edit, entry.Took)
 	}
 	if _, about, _, exists := o.kinds[unit.GroupKind()].peek(unit); exists {
-		o.notifier.Send(notify.Event{
+		o.announce(notify.Event{
 			About: about, Reason: eventReasons[entry.Kind], Message: entry.Object.String() + ": " + entry.Message,
-			Warning: entry.Kind == journal.Drift || entry.Kind == journal.Fight || entry.Kind == journal.Failure,
-		})
+			Warning: entry.Kind == journal.Drift || entry.Kind == journal.Fight && len(entry.Fields) > 0 || entry.Kind == journal.Failure,
+		}, nil)
 	}
 }

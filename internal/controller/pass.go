@@ -71,8 +71,10 @@ type memory struct {
 	handled      string
 	failures     int
 	waitingSince time.Time
-	notices      map[string]bool
-	inputs       inputs
+	// troubled is set from a failure or drift until the recovery has been told.
+	troubled bool
+	notices  map[string]bool
+	inputs   inputs
 	// identity is that of a source's snapshot; see [remote].
 	identity   string
 	sweeping   sweeping
@@ -93,6 +95,9 @@ type pass struct {
 	epoch int
 	began time.Time
 	about corev1.ObjectReference
+	// subject is the copy of the object that the pass works on, and origin what its source says that it was made from.
+	subject conditioned
+	origin  string
 	// request is a reconcile request that has not been carried out, or "".
 	request string
 	// user is the account that the unit acts as for the whole pass, whatever becomes of its policy meanwhile. It is "" for Holdfast's own identity.
@@ -220,7 +225,7 @@ func (p *pass) tell(reason string, entry journal.Entry) {
 		return
 	}
 	entry.Message = p.mask(entry.Message)
-	p.notifier.Send(notify.Event{About: p.about, Reason: reason, Message: entry.Message, Warning: entry.Kind == journal.Failure})
+	p.announce(notify.Event{About: p.about, Reason: reason, Message: entry.Message, Warning: entry.Kind == journal.Failure}, p.metadata(p.subject))
 	if p.id.IsUnit() {
 		p.journals.Add(p.id, entry)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -56,16 +57,17 @@ func (p *pass) gather(r *helmv2.HelmRelease) (*releaseInputs, outcome) {
 }
 
 // commitOf returns the revision that a release's inputs come from: its chart's if that is a commit, and otherwise its parent's.
-func (p *pass) commitOf(inputs *releaseInputs) string {
+func (p *pass) commitOf(inputs *releaseInputs) (revision string, committed time.Time) {
 	p.board.mu.Lock()
 	defer p.board.mu.Unlock()
-	revisions := []string{inputs.commit}
+	revisions, times := []string{inputs.commit}, map[string]time.Time{}
 	for _, id := range p.board.origins(order.Check(p.board, p.id).Sources...) {
 		if n := p.board.nodes[id]; n != nil && n.snapshot != nil {
-			revisions = append(revisions, n.snapshot.Revision)
+			revisions, times[n.snapshot.Revision] = append(revisions, n.snapshot.Revision), n.snapshot.Committed
 		}
 	}
-	return revisions[max(0, slices.IndexFunc(revisions, func(revision string) bool { return strings.Contains(revision, "sha1:") }))]
+	revision = revisions[max(0, slices.IndexFunc(revisions, func(revision string) bool { return strings.Contains(revision, "sha1:") }))]
+	return revision, times[revision]
 }
 
 // findChart fills in the chart, and returns the objects that lead to it, its source last.

@@ -133,7 +133,8 @@ func (g *releasing) showReleased(step release.Step, got release.Observed) outcom
 	}
 	reason, why := outdated(step, deployed, g.inputs.Inputs)
 	if asked := g.job.Want.Rollback; asked != nil {
-		why = describeRollback(g.r, *asked, g.commitOf(g.inputs))
+		commit, _ := g.commitOf(g.inputs)
+		why = describeRollback(g.r, *asked, commit)
 	}
 	if why != "" {
 		setCondition(g.r, journal.OutdatedCondition, metav1.ConditionTrue, reason, why)

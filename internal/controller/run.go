@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/pprof"
 	"net/netip"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -19,8 +20,8 @@ import (
 	"holdfast/internal/isolate"
 	"holdfast/internal/lease"
 	"holdfast/internal/record"
-	"holdfast/internal/takeover"
 	"holdfast/internal/watch"
+	"holdfast/internal/webhook"
 )
 
 // Options configures the reconciler.
@@ -40,6 +41,8 @@ type Options struct {
 	Profile bool
 	// ArtifactListen is the address for artifacts, or "" for none. ArtifactAddress, if set, is the host in their URLs.
 	ArtifactListen, ArtifactAddress string
+	// WebhookListen is the address for Receivers, or "" for none.
+	WebhookListen string
 	// Root, if it has a URL, is made the root source and Kustomization.
 	Root install.Root
 }
@@ -56,11 +59,22 @@ func Run(ctx context.Context, api *watch.API, options Options) error {
 		return err
 	}
 	defer stop()
-	shelf, closeShelf, err := openShelf(options)
+	shelf, closeShelf, err := openShelf(options, metrics.leader.Load)
 	if err != nil {
 		return err
 	}
 	defer closeShelf()
+	hooks := &webhook.Server{Count: func(status int) { metrics.webhooks.WithLabelValues(strconv.Itoa(status)).Inc() }}
+	ports := install.Ports{Artifacts: shelf.port}
+	if options.WebhookListen != "" {
+		listener, err := net.Listen("tcp", options.WebhookListen)
+		if err != nil {
+			return fmt.Errorf("%w; choose another address with --webhook-listen", err)
+		}
+		defer serveOn(listener, "webhooks", hooks)()
+		ports.Webhooks = portOf(listener)
+	}
+	api.Config.Wrap(metrics.countRequests)
 	if err := install.Prepare(ctx, api, options.Namespace); err != nil {
 		return ignoreStop(ctx, err)
 	}
@@ -72,12 +86,14 @@ func Run(ctx context.Context, api *watch.API, options Options) error {
 		if err := records.Tidy(leading); err != nil {
 			slog.Warn("cannot delete what is left of lost records", "error", err)
 		}
-		if err := errors.Join(options.Root.Create(leading, t.api, options.Namespace), advertise(leading, t.api, options, shelf.port)); err != nil {
+		if err := errors.Join(options.Root.Create(leading, t.api, options.Namespace), ports.Advertise(leading, t.api, options.Namespace, options.Shard, options.PodIP)); err != nil {
 			return err
 		}
-		r := newReconciler(leading, t, records, remote, metrics, shelf, options)
+		r := newReconciler(leading, t, records, remote, metrics, shelf, hooks, options)
 		r.start(leading)
 		metrics.leader.Store(r)
+		hooks.Open(t.api)
+		t.candidate.Show(cluster.LeaseOf(options.Shard), cluster.CheckedAnnotation, r.gitChecked)
 		ready.Store(true)
 		slog.Info("reconciling", "units", len(records.Units()), "namespace", options.Namespace)
 		<-leading.Done()
@@ -97,22 +113,7 @@ func ignoreStop(ctx context.Context, err error) error {
 	return nil
 }
 
-// advertise points the shard's Service at this process, and Flux's too, where they exist.
-func advertise(ctx context.Context, api *watch.API, options Options, artifactPort int32) error {
-	if !options.PodIP.IsValid() || artifactPort == 0 {
-		return nil
-	}
-	services := []string{cluster.LeaseOf(options.Shard)}
-	if options.Shard == "" {
-		services = append(services, takeover.Services...)
-	}
-	for _, service := range services {
-		if _, err := api.Apply(ctx, install.Endpoint(options.Namespace, service, options.PodIP, artifactPort), install.Manager); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func portOf(listener net.Listener) int32 { return int32(listener.Addr().(*net.TCPAddr).Port) }
 
 // stop lets the passes end, and saves what they had not. The lease is still ours.
 func (r *reconciler) stop(ctx context.Context) {
@@ -159,7 +160,7 @@ func serve(options Options, metrics *metrics, ready *atomic.Bool) (stop func(), 
 }
 
 func serveOn(listener net.Listener, what string, routes http.Handler) (stop func()) {
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			slog.Error(what+" are no longer served", "error", err)

@@ -24,7 +24,8 @@ type shelf struct {
 }
 
 // openShelf listens, unless the options ask for no listener.
-func openShelf(options Options) (s *shelf, stop func(), err error) {
+// The same port takes events while there is a leader, as notification-controller's does.
+func openShelf(options Options, leader func() *reconciler) (s *shelf, stop func(), err error) {
 	if options.ArtifactListen == "" {
 		return &shelf{}, func() {}, nil
 	}
@@ -32,9 +33,16 @@ func openShelf(options Options) (s *shelf, stop func(), err error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w; choose another address with --artifact-listen", err)
 	}
-	s = &shelf{address: cmp.Or(options.ArtifactAddress, listener.Addr().String()), port: int32(listener.Addr().(*net.TCPAddr).Port)}
+	s = &shelf{address: cmp.Or(options.ArtifactAddress, listener.Addr().String()), port: portOf(listener)}
 	routes := http.NewServeMux()
 	routes.Handle("GET /", s)
+	routes.HandleFunc("POST /{$}", func(w http.ResponseWriter, request *http.Request) {
+		if r := leader(); r != nil {
+			r.alerting.ServeHTTP(w, request)
+		} else {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
 	return s, serveOn(listener, "artifacts", routes), nil
 }
 

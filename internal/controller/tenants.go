@@ -14,7 +14,7 @@ const accessDeniedReason = "AccessDenied"
 func (p *pass) crossing(sources ...object.ID) (outcome, bool) {
 	for _, id := range sources {
 		if p.options.NoCrossNamespace && id.Namespace != p.id.Namespace {
-			return stall(accessDeniedReason, fmt.Errorf("%s is in another namespace, and --no-cross-namespace-refs is set; use a source in %s", id, p.id.Namespace)), true
+			return stall(accessDeniedReason, fmt.Errorf("%s is in another namespace, and --no-cross-namespace-refs is set; name one in %s", id, p.id.Namespace)), true
 		}
 	}
 	return outcome{}, false

@@ -38,7 +38,7 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 		ext.Strings(), ext.Sets(), ext.Encoders())
 })
 
-// Expression is a compiled CEL expression that gives true or false.
+// Expression is a compiled CEL expression.
 type Expression struct{ program cel.Program }
 
 // Compile parses an expression. Its variables are bound only when it runs.
@@ -53,6 +53,15 @@ func Compile(text string) (*Expression, error) {
 	}
 	program, err := env.Program(parsed, cel.CostLimit(costLimit), cel.CostTracking(textCost{}))
 	return &Expression{program}, err
+}
+
+// Value runs an expression that may give anything. A text is a string.
+func (e *Expression) Value(variables map[string]any) (any, error) {
+	result, _, err := e.program.Eval(variables)
+	if text, isText := result.(types.String); isText {
+		return string(text), err
+	}
+	return result, err
 }
 
 // Holds runs the expression.

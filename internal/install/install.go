@@ -7,14 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,15 +46,15 @@ type Options struct {
 
 // parts is deploy/holdfast.yaml.
 type parts struct {
-	account    corev1.ServiceAccount
-	binding    rbacv1.ClusterRoleBinding
-	policy     networkingv1.NetworkPolicy
-	service    corev1.Service
-	deployment appsv1.Deployment
+	account           corev1.ServiceAccount
+	binding           rbacv1.ClusterRoleBinding
+	policy            networkingv1.NetworkPolicy
+	service, webhooks corev1.Service
+	deployment        appsv1.Deployment
 }
 
 func (p *parts) all() []runtime.Object {
-	return []runtime.Object{&p.account, &p.binding, &p.policy, &p.service, &p.deployment}
+	return []runtime.Object{&p.account, &p.binding, &p.policy, &p.service, &p.webhooks, &p.deployment}
 }
 
 func stock() (*parts, error) {
@@ -75,10 +73,11 @@ func (o Options) Manifests() ([]runtime.Object, error) {
 		return nil, err
 	}
 	name, spec := cluster.LeaseOf(o.Shard), &p.deployment.Spec
-	for _, namespace := range []*string{&p.account.Namespace, &p.binding.Subjects[0].Namespace, &p.policy.Namespace, &p.service.Namespace, &p.deployment.Namespace} {
+	for _, namespace := range []*string{&p.account.Namespace, &p.binding.Subjects[0].Namespace, &p.policy.Namespace, &p.service.Namespace, &p.webhooks.Namespace, &p.deployment.Namespace} {
 		*namespace = o.Namespace
 	}
 	p.service.Name, p.deployment.Name, spec.Selector.MatchLabels["app"], spec.Template.Labels["app"] = name, deploymentName(o.Shard), name, name
+	p.webhooks.Name = name + webhooksSuffix
 	container := &spec.Template.Spec.Containers[0]
 	if spec.Replicas, container.Image = &o.Replicas, o.Image; o.Shard != "" {
 		container.Args = append(container.Args, shardFlag+o.Shard)
@@ -224,23 +223,3 @@ func define(ctx context.Context, api *watch.API, crd *object.Object) error {
 	}
 	return api.AwaitKind(ctx, kind)
 }
-
-// Endpoint returns what leads a Service to one pod, whatever the Service's selector.
-func Endpoint(namespace, service string, address netip.Addr, port int32) *discoveryv1.EndpointSlice {
-	family := discoveryv1.AddressTypeIPv4
-	if !address.Is4() {
-		family = discoveryv1.AddressTypeIPv6
-	}
-	return &discoveryv1.EndpointSlice{
-		TypeMeta: metav1.TypeMeta{APIVersion: discoveryv1.SchemeGroupVersion.String(), Kind: endpointSlice.Kind},
-		ObjectMeta: metav1.ObjectMeta{
-			Name: service + "-leader", Namespace: namespace,
-			Labels: map[string]string{discoveryv1.LabelServiceName: service, discoveryv1.LabelManagedBy: Manager},
-		},
-		AddressType: family,
-		Endpoints:   []discoveryv1.Endpoint{{Addresses: []string{address.String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}},
-		Ports:       []discoveryv1.EndpointPort{{Name: new("http"), Port: &port}},
-	}
-}
-
-var endpointSlice = discoveryv1.SchemeGroupVersion.WithKind("EndpointSlice").GroupKind()

@@ -49,6 +49,8 @@ type Entry struct {
 	Revision string        `json:"revision,omitempty"`
 	Message  string        `json:"message"`
 	Fields   []drift.Field `json:"fields,omitempty"`
+	// Took is how long a heal was in coming. It is not stored.
+	Took time.Duration `json:"-"`
 }
 
 // Journal is all that is published about one unit.

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -65,6 +66,8 @@ type Candidate struct {
 	// renewed is when the last good renewal of each lease was sent, and news is closed after each.
 	renewed map[string]time.Time
 	news    chan struct{}
+	// shown maps the name of a lease to a function that gives a further operation for its patches.
+	shown sync.Map
 }
 
 // NewCandidate returns a candidate with no lease. Lost is called if one is taken from it.
@@ -159,12 +162,22 @@ func (c *Candidate) Announce(ctx context.Context, name string, annotations map[s
 	return err
 }
 
+// Show has each renewal of a lease also set an annotation. The lease must have annotations already.
+func (c *Candidate) Show(name, key string, value func() string) {
+	c.shown.Store(name, func() string {
+		return fmt.Sprintf(`,{"op":"add","path":"/metadata/annotations/%s","value":%q}`, strings.ReplaceAll(key, "/", "~1"), value())
+	})
+}
+
 // set changes one field of a lease, if that is still ours.
 func (c *Candidate) set(ctx context.Context, name, field, value string) error {
 	ctx, cancel := context.WithTimeout(ctx, trust/2)
 	defer cancel()
-	patch := fmt.Appendf(nil, `[{"op":"test","path":"/spec/holderIdentity","value":%q},{"op":"add","path":"/spec/%s","value":%q}]`, c.identity, field, value)
-	_, err := c.client.Patch(ctx, name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	patch := fmt.Appendf(nil, `[{"op":"test","path":"/spec/holderIdentity","value":%q},{"op":"add","path":"/spec/%s","value":%q}`, c.identity, field, value)
+	if more, shown := c.shown.Load(name); shown {
+		patch = append(patch, more.(func() string)()...)
+	}
+	_, err := c.client.Patch(ctx, name, types.JSONPatchType, append(patch, ']'), metav1.PatchOptions{})
 	return err
 }
 

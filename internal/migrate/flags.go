@@ -17,7 +17,7 @@ import (
 var idleFlags = []string{
 	"log-", "events-addr", "metrics-addr", "health-addr", "storage-", "enable-leader-election", "leader-election-", "concurrent",
 	"requeue-dependency", "kube-api-", "min-retry-delay", "max-retry-delay", "graceful-shutdown-timeout", "http-retry", "interval-jitter-percentage",
-	"helm-cache-", "artifact-retention-", "artifact-digest-algo", "oom-watch-", "token-cache-", "watch-configs-label-selector",
+	"helm-cache-", "artifact-retention-", "artifact-digest-algo", "oom-watch-", "token-cache-", "receiver-addr", "receiverAddr", "rate-limit-interval", "watch-configs-label-selector",
 }
 
 // idleGates are the feature gates of which the same holds, or that Holdfast always has on.

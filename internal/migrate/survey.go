@@ -4,15 +4,11 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"holdfast/internal/client"
 	"holdfast/internal/cluster"
-	"holdfast/internal/object"
 	"holdfast/internal/preview"
 	"holdfast/internal/takeover"
 	"holdfast/internal/watch"
@@ -60,28 +56,11 @@ func (m Migration) Survey(ctx context.Context, walk *preview.Walk) (report Repor
 	if err != nil {
 		return report, err
 	}
-	unserved, err := m.unserved(ctx)
-	if err != nil {
-		return report, err
-	}
 	if report.Comparison, err = m.Client.Compare(ctx, walk); err != nil {
 		return report, err
 	}
-	report.Obstacles = append([]string{}, slices.Concat(unsupported, refused, unserved, obstaclesIn(report.Comparison))...)
+	report.Obstacles = append([]string{}, slices.Concat(unsupported, refused, obstaclesIn(report.Comparison))...)
 	return report, nil
-}
-
-var alert = schema.GroupKind{Group: "notification.toolkit.fluxcd.io", Kind: "Alert"}
-
-// unserved lists what needs the replaced controllers, though they do not serve it.
-func (m Migration) unserved(ctx context.Context) (obstacles []string, err error) {
-	_, err = m.API.List(ctx, watch.Query{Kind: alert, MetadataOnly: true}, func(obj *object.Object) {
-		obstacles = append(obstacles, fmt.Sprintf("%s would hear nothing of sources and units, since Holdfast sends no events to notification-controller", object.IDOf(obj)))
-	})
-	if errors.Is(err, watch.ErrNotServed) {
-		return nil, nil
-	}
-	return obstacles, err
 }
 
 func obstaclesIn(comparison client.Comparison) (obstacles []string) {

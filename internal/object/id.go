@@ -38,6 +38,8 @@ var (
 
 	Bucket            = SourceKind("Bucket")
 	ExternalArtifact  = SourceKind("ExternalArtifact")
+	Alert             = schema.GroupKind{Group: "notification.toolkit.fluxcd.io", Kind: "Alert"}
+	Provider          = schema.GroupKind{Group: Alert.Group, Kind: "Provider"}
 	ArtifactGenerator = schema.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
 )
 

@@ -6,7 +6,13 @@ package permit
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"holdfast/internal/object"
 )
 
 // The annotations that Git sets on a unit.
@@ -76,4 +82,20 @@ func Decide(annotations map[string]string, token, what string, now time.Time) (R
 		return refusal, nil
 	}
 	return Refusal{}, nil
+}
+
+// Dependencies reads the annotation [DependsOn] of a unit.
+func Dependencies(unit object.ID, annotations map[string]string) (all []object.ID, err error) {
+	for text := range strings.FieldsSeq(strings.ReplaceAll(annotations[DependsOn], ",", " ")) {
+		parts := strings.Split(text, "/")
+		if len(parts) == 2 {
+			parts = slices.Insert(parts, 1, unit.Namespace)
+		}
+		kind, isUnit := map[string]schema.GroupKind{"kustomization": object.Kustomization, "helmrelease": object.HelmRelease}[strings.ToLower(parts[0])]
+		if !isUnit || len(parts) != 3 {
+			return all, fmt.Errorf("the annotation %s has %q; write it like HelmRelease/name or Kustomization/namespace/name", DependsOn, text)
+		}
+		all = append(all, object.NewID(kind, parts[1], parts[2]))
+	}
+	return all, nil
 }

@@ -14,6 +14,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/notification-controller/api/v1beta3"
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 )
@@ -121,4 +122,15 @@ func KubeConfig(reference *meta.KubeConfigReference) (f Fields) {
 func DecryptionKey(name string) (f Fields) {
 	isLocal := strings.HasSuffix(name, ".agekey") || strings.HasSuffix(name, ".asc")
 	return f.with("the key service of "+name+" in the decryption Secret", strings.HasPrefix(name, "sops.") && !isLocal)
+}
+
+// Providers are the types of Provider that Holdfast sends to.
+var Providers = []string{
+	"generic", "generic-hmac", "slack", "msteams", "discord", "googlechat", "telegram", "matrix",
+	"pagerduty", "opsgenie", "alertmanager", "grafana", "github", "gitlab", "gitea", "bitbucket",
+}
+
+// Provider lists what is refused in a Provider.
+func Provider(spec v1beta3.ProviderSpec) (f Fields) {
+	return f.with("spec.type: "+spec.Type, !slices.Contains(Providers, spec.Type)).with("spec.serviceAccountName", spec.ServiceAccountName != "")
 }

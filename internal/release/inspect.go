@@ -2,6 +2,7 @@ package release
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -48,6 +49,25 @@ func List(ctx context.Context, api *watch.API, namespace string) ([]Stored, erro
 		}
 	})
 	return slices.SortedFunc(maps.Values(newest), func(a, b Stored) int { return a.ID.Compare(b.ID) }), err
+}
+
+// Marked is what the metadata of a revision's Secret tells. Chart and Commit are "" unless Holdfast made it.
+type Marked struct {
+	Version               int
+	Status, Chart, Commit string
+	Time                  time.Time
+}
+
+// Marks lists the revisions of a release, newest first. It reads no Secret's content.
+func Marks(ctx context.Context, api *watch.API, namespace, name string) (marks []Marked, err error) {
+	_, err = api.List(ctx, watch.Query{Kind: object.Secret, Namespace: namespace, Labels: "owner=helm,name=" + name, MetadataOnly: true}, func(secret *object.Object) {
+		var m mark
+		_ = json.Unmarshal([]byte(secret.GetAnnotations()[markAnnotation]), &m) // as said
+		version, _ := strconv.Atoi(secret.GetLabels()["version"])
+		marks = append(marks, Marked{version, secret.GetLabels()["status"], m.Inputs.ChartVersion, m.Commit, secret.GetCreationTimestamp().Time})
+	})
+	slices.SortFunc(marks, func(a, b Marked) int { return b.Version - a.Version })
+	return marks, err
 }
 
 // Objects returns what the revision declares, with what is missing of its crds/,

@@ -40,15 +40,16 @@ type Access struct {
 func (f *Fetcher) transport(access Access, origin *url.URL) (http.RoundTripper, error) {
 	t := &guardedTransport{access: access, origin: origin, hosts: &f.hosts}
 	var err error
-	if t.own, err = access.base(); err != nil {
+	if t.own, err = access.Transport(); err != nil {
 		return nil, err
 	}
 	access.Cert, access.Key = nil, nil
-	t.foreign, err = access.base()
+	t.foreign, err = access.Transport()
 	return t, err
 }
 
-func (a Access) base() (http.RoundTripper, error) {
+// Transport returns a round tripper with the certificates and the proxy, and no credentials.
+func (a Access) Transport() (http.RoundTripper, error) {
 	if a.CA == nil && a.Cert == nil && a.Key == nil && a.Proxy == nil {
 		return http.DefaultTransport, nil
 	}

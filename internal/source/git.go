@@ -123,6 +123,7 @@ func (g Git) fill(ctx context.Context, f *Fetcher, remote *gitRemote, target git
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", remote, err)
 	}
+	snapshot.Committed = commit.Committer.When
 	store.whole, store.firstSize = commit.Hash, cmp.Or(store.firstSize, store.size)
 	return snapshot, nil
 }

@@ -58,8 +58,8 @@ func (t *appTokens) drop(app GitHubApp) {
 	delete(t.byApp, app)
 }
 
-// token returns the installation's token. access is that of the repository.
-func (a GitHubApp) token(ctx context.Context, f *Fetcher, access Access, repository *url.URL) (string, error) {
+// Token returns the installation's token. Access is that of the repository.
+func (a GitHubApp) Token(ctx context.Context, f *Fetcher, access Access, repository *url.URL) (string, error) {
 	if token := f.tokens.get(a); token != "" {
 		return token, nil
 	}

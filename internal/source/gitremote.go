@@ -71,7 +71,7 @@ func (g Git) remote(ctx context.Context, f *Fetcher) (*gitRemote, error) {
 		return nil, fmt.Errorf("%w: a GitHub App needs an https:// URL", ErrURL)
 	}
 	r.access.Username, r.access.BearerToken = "x-access-token", ""
-	r.access.Password, err = g.App.token(ctx, f, g.Access, address)
+	r.access.Password, err = g.App.Token(ctx, f, g.Access, address)
 	return r, err
 }
 

@@ -43,8 +43,8 @@ func (k *Keyring) Secret(reference *meta.LocalObjectReference) map[string][]byte
 	return data
 }
 
-// access reads the credentials, the certificates and the proxy. Certificates may also lie with the credentials.
-func (k *Keyring) access(credentials, certificates, proxy *meta.LocalObjectReference) Access {
+// Access reads the credentials, the certificates and the proxy. Certificates may also lie with the credentials.
+func (k *Keyring) Access(credentials, certificates, proxy *meta.LocalObjectReference) Access {
 	login, tls := k.Secret(credentials), k.Secret(cmp.Or(certificates, credentials))
 	either := func(key, legacy string) []byte {
 		if tls[key] != nil {

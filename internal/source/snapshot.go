@@ -32,6 +32,8 @@ type Snapshot struct {
 	Size   int64
 	// Metadata is what the source says about the revision, such as a commit's subject.
 	Metadata map[string]string
+	// Committed is the time of a commit, and zero for anything else.
+	Committed time.Time
 
 	pack  *os.File
 	nodes map[string]*node

@@ -26,10 +26,7 @@ import (
 )
 
 // Components are the controllers that Holdfast replaces. The one that would restore the others comes first.
-var Components = []string{"kustomize-controller", "helm-controller", "source-controller", "source-watcher"}
-
-// Services are those of Flux that the reconciler answers for.
-var Services = []string{"source-controller", "source-watcher"}
+var Components = []string{"kustomize-controller", "helm-controller", "source-controller", "source-watcher", "notification-controller"}
 
 // LeaseOf returns the name of a component's lease.
 func LeaseOf(component string) string { return component + "-leader-election" }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"time"
 
@@ -40,6 +41,7 @@ type demo struct {
 	dir     string
 	cluster *cluster.Cluster
 	client  dynamic.Interface
+	page    string // its address
 }
 
 // Run gives the demo, then keeps the cluster up until ctx ends. It leaves no
@@ -66,7 +68,7 @@ func (d *demo) run(ctx context.Context) error {
 	defer c.Stop()
 	d.cluster = c
 
-	for _, step := range []func(context.Context) error{d.connect, d.publish, d.deploy, d.damage, d.showHistory} {
+	for _, step := range []func(context.Context) error{d.connect, d.publish, d.deploy, d.damage, d.showHistory, d.servePage} {
 		if err := step(ctx); ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {
@@ -147,6 +149,17 @@ func (d *demo) showHistory(ctx context.Context) error {
 	return d.show(ctx, "helm", "-n", namespace, "history", release)
 }
 
+func (d *demo) servePage(ctx context.Context) error {
+	if err := d.cluster.Run("ui", time.Second, "holdfast", "ui", "--kubeconfig", d.cluster.Kubeconfig); err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		log, err := os.ReadFile(filepath.Join(d.dir, "ui.log"))
+		d.page = regexp.MustCompile(`http://\S+`).FindString(string(log))
+		return d.page != "", err
+	})
+}
+
 func (d *demo) invite() {
 	d.say(`
 The cluster stays up until you press Ctrl-C. In another terminal:
@@ -161,7 +174,8 @@ To push a commit:
   ${EDITOR:-vi} apps/web/release.yaml
   git commit -am 'Change web' && git push && holdfast sync
 
-Holdfast's log is %s`, d.cluster.Kubeconfig, d.Bin, d.checkout(), filepath.Join(d.dir, "holdfast.log"))
+Holdfast's log is %s
+The web page is at %s`, d.cluster.Kubeconfig, d.Bin, d.checkout(), filepath.Join(d.dir, "holdfast.log"), d.page)
 }
 
 // show prints a command as a person would type it, and runs it.
