@@ -36,7 +36,7 @@ func fieldsOf(of reflect.Type, prefix string, into map[string]string) {
 			inner = inner.Elem()
 		}
 		if inner.Kind() != reflect.Struct || whole.MatchString(inner.Name()) {
-			into[prefix+name] = field.Name
+			into[strings.TrimSuffix(prefix+name, ".")] = field.Name
 		} else {
 			fieldsOf(inner, strings.TrimSuffix(prefix+name, ".")+".", into)
 		}

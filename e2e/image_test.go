@@ -85,7 +85,7 @@ func TestImage(t *testing.T) {
 	pod := deployment.Spec.Template.Spec
 	f.actAs(pod.ServiceAccountName)
 	args := strings.NewReplacer("$(POD_NAMESPACE)", systemNamespace, "$(POD_IP)", "192.0.2.7", "/tmp", filepath.Join(root, "tmp")).Replace(strings.Join(pod.Containers[0].Args[1:], " "))
-	f.must(f.reconciler.Start(append(strings.Fields(args), "--artifact-listen=127.0.0.1:0")...))
+	f.must(f.reconciler.Start(append(strings.Fields(args), "--artifact-listen=127.0.0.1:0", "--webhook-listen=127.0.0.1:0")...))
 	f.sync()
 	f.await("ks", systemNamespace, ".status.inventory.entries[0].id", "~_settings__ConfigMap")
 	f.await("endpointslice", "holdfast-leader", ".endpoints[0].addresses[0]", "192.0.2.7")

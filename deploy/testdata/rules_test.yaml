@@ -1,6 +1,7 @@
 rule_files: [../monitoring/rules.yaml]
 tests:
   - name: each alert fires on its trouble, and not before
+    interval: 1m
     input_series:
       - {series: 'holdfast_leader{pod="a"}', values: 1x10 0x1500}
       - {series: 'holdfast_leader{pod="b"}', values: 0x1500}
