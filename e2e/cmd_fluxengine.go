@@ -56,7 +56,7 @@ func (s *script) runWhileWanted(ctx context.Context, name string, flags func() [
 		deployment, err := s.sandbox.Client.AppsV1().Deployments(systemNamespace).Get(ctx, name, metav1.GetOptions{})
 		switch wanted := err == nil && *deployment.Spec.Replicas > 0; {
 		case wanted && process == nil:
-			cmd := exec.Command(filepath.Join(fluxControllers, name), append(flags(), "--metrics-addr=0", "--health-addr=127.0.0.1:0", "--enable-leader-election", "--requeue-dependency=1s")...)
+			cmd := exec.Command(filepath.Join(fluxControllers, name), append(flags(), "--metrics-addr=0", "--health-addr=127.0.0.1:0", "--requeue-dependency=1s")...)
 			cmd.Env, cmd.Stdout, cmd.Stderr = []string{"KUBECONFIG=" + s.sandbox.Kubeconfig, "RUNTIME_NAMESPACE=" + systemNamespace}, &log, &log
 			if process, err = StartProcess(cmd); err != nil {
 				s.t.Error(err)

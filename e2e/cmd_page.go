@@ -72,7 +72,7 @@ func (s *script) openPage(flags []string) error {
 }
 
 func (s *script) pageShows(expression, pattern string) error {
-	want, err := regexp.Compile("(?s)" + pattern)
+	want, err := regexp.Compile("(?is)" + pattern)
 	if err != nil {
 		return err
 	}

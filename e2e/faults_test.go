@@ -252,7 +252,7 @@ func TestKustomizationSurvivesKillAtEveryWrite(t *testing.T) {
 	declare := func(names ...string) {
 		var text strings.Builder
 		for _, name := range append(names, "anchor-0") {
-			fmt.Fprintf(&text, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: $NS}, data: {with: %q}}\n", name, names)
+			fmt.Fprintf(&text, "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: $NS}, data: {with: %q}}\n", name, fmt.Sprint(names))
 		}
 		f.write("all.yaml", "%s", &text)
 	}

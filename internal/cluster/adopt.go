@@ -65,7 +65,7 @@ func (a actor) adopt(ctx context.Context, manifest object.Manifest, options Opti
 		// Flux may have rendered another value. Only the server's answer tells that from a webhook's work.
 		trial := request{Write: drift.Write{Body: manifest.DeepCopy()}, live: live, manager: rules.Manager, lenient: true, dryRun: true}
 		if answer, err := trial.send(ctx, a.api); err == nil {
-			applied.Baseline = drift.NewBaseline(manifest.Object, answer, rules.Manager, nil)
+			applied.Baseline = drift.Rehearsed(manifest.Object, live, answer, rules.Manager)
 		}
 	}
 	applied.TakenOver = options.TakenOver

@@ -26,6 +26,8 @@ type Baseline struct {
 	// Inherited is the drift that the object had when Holdfast first met it.
 	// The empty path means that it was missing.
 	Inherited []Path `json:"inherited,omitempty"`
+	// Filler is what Flux's last write had beyond the manifest, and makes no difference: empty structs and defaults.
+	Filler []Path `json:"filler,omitempty"`
 	// TakenOver is set if Flux made the last write. What is inherited is then left alone in every mode.
 	TakenOver bool `json:"takenOver,omitempty"`
 }
@@ -55,6 +57,16 @@ func NewBaseline(manifest, answer *object.Object, manager string, kept []Path) B
 	return survey(manifest, answer, manager, kept, func(path Path, _, _ any) bool {
 		return !slices.ContainsFunc(kept, func(k Path) bool { return path.within(k, answer.Object) })
 	})
+}
+
+// Rehearsed is the baseline of an object that Flux wrote, from the answer to a dry run of the manifest.
+func Rehearsed(manifest, live, answer *object.Object, manager string) Baseline {
+	baseline := NewBaseline(manifest, answer, manager, nil)
+	written := ownersOf(live).union(func(o owner) bool { return o.appliesAs(manager) })
+	baseline.Filler = slices.DeleteFunc(paths(written.Difference(parseFields(baseline.Fields))), func(path Path) bool {
+		return !equal(path.get(live.Object), path.get(answer.Object))
+	})
+	return baseline
 }
 
 // InferBaseline stands in for the answer to a write that Helm made, perhaps

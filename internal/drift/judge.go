@@ -117,7 +117,7 @@ func (t *trial) findAdded(claimed []Path) {
 		switch {
 		case o.appliesAs(t.rules.Manager):
 			// What is ours but not declared was taken from a hand by a heal that did not finish.
-			fields, o = fields.Difference(t.fields), owner{}
+			fields, o = fields.Difference(t.fields).Difference(setOf(t.applied.Filler)), owner{}
 		case t.rules.Hands.Has(o.Manager):
 			fields = fields.Difference(controlled)
 		case !t.rules.isController(o):

@@ -101,3 +101,11 @@ func paths(fields *fieldpath.Set) []Path {
 	fields.Iterate(func(path fieldpath.Path) { list = append(list, Path(path.Copy())) })
 	return list
 }
+
+func setOf(list []Path) *fieldpath.Set {
+	fields := &fieldpath.Set{}
+	for _, path := range list {
+		fields.Insert(fieldpath.Path(path))
+	}
+	return fields
+}

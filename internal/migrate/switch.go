@@ -46,7 +46,7 @@ func (m Migration) TakeOver(ctx context.Context, report Report, options install.
 	m.Say("Holdfast leads, and is recording what Flux has applied")
 	return install.Await(ctx, func() (string, error) {
 		left, err := m.Client.Unrecorded(ctx)
-		if left == nil {
+		if len(left) == 0 {
 			return "", err
 		}
 		return "Holdfast has yet to record " + object.Join(left, ", ", 5) + "; holdfast status says why", err

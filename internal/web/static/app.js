@@ -49,7 +49,7 @@ function navigate() {
   const before = screen;
   screen = route();
   if (before?.path === screen.path) screen.data = before.data;
-  else if (before && document.activeElement !== search) {
+  else if (before && !screen.query.has('find')) {
     main.replaceChildren();
     main.focus({preventScroll: true});
     scrollTo(0, 0);

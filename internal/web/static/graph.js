@@ -53,7 +53,10 @@ export function graph(overview, focus) {
     ...overview.waits.map(wait => ({from: target(wait.for), to: target(wait.unit), waits: true, active: wait.active})),
   ].filter(edge => units.has(edge.from) && units.has(edge.to));
   const chosen = choose(units, all, focus);
-  const edges = all.filter(edge => chosen.has(edge.from) && chosen.has(edge.to));
+  const parentOf = key => units.get(key).parent && target(units.get(key).parent), drawn = all.filter(edge => chosen.has(edge.from) && chosen.has(edge.to));
+  // A unit that comes after a sibling needs no line of its own from their parent.
+  const followers = new Set(drawn.filter(edge => edge.waits && parentOf(edge.from) === parentOf(edge.to)).map(edge => edge.to));
+  const edges = drawn.filter(edge => edge.waits || !followers.has(edge.to));
   if (!edges.length) return null;
   const places = place([...units.keys()].filter(key => chosen.has(key)), edges);
   const size = (axis, extent) => Math.max(...[...places.values()].map(at => at[axis])) + extent + 10;

@@ -54,11 +54,11 @@ export function table(headings, rows) {
 }
 
 // fields shows what differs between Git and the cluster.
-export function fields(list) {
+export function fields(list, live = 'Live') {
   return (list ?? []).filter(field => field.path).map(field => h('div.field',
     h('div', h('code', field.path), h('span.faint', ` ${field.edit}`, field.by && ` by ${field.by}`, field.why && `; left, since ${field.why}`)),
     field.applied && h('div.git', h('span', 'Git'), h('code', field.applied)),
-    field.live && h('div.live', h('span', 'Live'), h('code', field.live))));
+    field.live && h('div.live', h('span', live), h('code', field.live))));
 }
 
 export function findings(list, action = () => null) {
@@ -75,5 +75,5 @@ export function events(list, withUnit) {
   return h('ol.events.card', list.toReversed().map(event => h('li',
     h('div.when', when(event.time)), h('div', badge(eventStates[event.kind] ?? 'Progressing', event.kind)),
     h('div.what', h('div.row', withUnit && name(event.unit), event.object && name(event.object), withUnit && commit(event.revision)),
-      h('p.message', event.message), fields(event.fields)))));
+      h('p.message', event.message), fields(event.fields, 'Was')))));
 }
