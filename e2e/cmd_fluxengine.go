@@ -63,7 +63,8 @@ func (s *script) runWhileWanted(ctx context.Context, name string, flags func() [
 				return
 			}
 		case !wanted && process != nil:
-			if err := process.End(syscall.SIGTERM); err != nil {
+			// One that has only just started does not handle the signal yet.
+			if err := process.End(syscall.SIGTERM); process.cmd.ProcessState.ExitCode() > 0 {
 				s.t.Errorf("%s: %v\n%s", name, err, &log)
 			}
 			process = nil

@@ -10,10 +10,16 @@ import (
 	"strings"
 	"time"
 
+	generatorv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"holdfast/internal/cluster"
 	"holdfast/internal/install"
 	"holdfast/internal/object"
 	"holdfast/internal/takeover"
+	"holdfast/internal/watch"
 )
 
 // handoverPatience is how long Holdfast may take to lead once Flux is told to stop. It covers a lease that has to run out.
@@ -125,6 +131,11 @@ func (m Migration) Back(ctx context.Context, force bool) error {
 	if err := install.Forget(ctx, m.API, m.Namespace); err != nil {
 		return err
 	}
+	if flux.Wanted() == nil {
+		if err := m.withdrawArtifacts(ctx); err != nil {
+			return err
+		}
+	}
 	m.Say("starting Flux")
 	for _, controller := range flux.Controllers {
 		replicas, known := record.Replicas[controller.Name]
@@ -148,4 +159,26 @@ func (m Migration) awaitFlux(ctx context.Context) error {
 		}
 		return "", err
 	})
+}
+
+// withdrawArtifacts takes the artifacts that Holdfast served out of the status, since Flux would spend minutes on their dead addresses.
+func (m Migration) withdrawArtifacts(ctx context.Context) (faults error) {
+	for _, query := range []watch.Query{
+		{Kind: object.GitRepository}, {Kind: object.OCIRepository}, {Kind: object.HelmRepository}, {Kind: object.HelmChart}, {Kind: object.Bucket},
+		{Kind: object.ExternalArtifact, Labels: generatorv1.ArtifactGeneratorLabel},
+	} {
+		_, err := m.API.List(ctx, query, func(live *object.Object) {
+			resource, err := m.API.Resource(object.IDOf(live), "")
+			if err == nil && object.Map(live.Object, "status", "artifact") != nil {
+				_, err = resource.Patch(ctx, live.GetName(), types.MergePatchType, []byte(`{"status":{"artifact":null,"url":null}}`), metav1.PatchOptions{}, "status")
+			}
+			if !apierrors.IsNotFound(err) {
+				faults = errors.Join(faults, err)
+			}
+		})
+		if !errors.Is(err, watch.ErrNotServed) {
+			faults = errors.Join(faults, err)
+		}
+	}
+	return faults
 }
