@@ -3,7 +3,7 @@ groups:
   - name: holdfast
     rules:
       - alert: HoldfastHasNoLeader
-        expr: absent(holdfast_leader == 1)
+        expr: absent(holdfast_leader{shard=""} == 1) or (max by (shard) (max_over_time(holdfast_leader[1h])) unless max by (shard) (holdfast_leader == 1))
         for: 5m
         labels: {severity: critical}
         annotations: {summary: Nothing is applied or healed. Run holdfast check.}

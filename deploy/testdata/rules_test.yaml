@@ -4,7 +4,7 @@ tests:
     interval: 1m
     input_series:
       - {series: 'holdfast_leader{pod="a"}', values: 1x10 0x1500}
-      - {series: 'holdfast_leader{pod="b"}', values: 0x1500}
+      - {series: 'holdfast_leader{pod="b", shard="east"}', values: 1x1500}
       - {series: 'holdfast_resources{kind="HelmRelease", state="failed"}', values: 0x10 1x1500}
       - {series: 'holdfast_resources{kind="HelmRelease", state="ready"}', values: 9x1500}
       - {series: 'holdfast_objects{state="managed"}', values: 90x1500}

@@ -203,3 +203,12 @@ func TestAFailureInsideASuccessIsNoticed(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyASuccessMakesACommitGreen(t *testing.T) {
+	for reason, want := range map[string]bool{"UpgradeSucceeded": true, "UpgradeFailed": false, "RollbackSucceeded": false, "DriftCorrected": false, "AwaitingApproval": false} {
+		e := Event{Severity: Info, Reason: reason, Metadata: map[string]string{"commit": strings.Repeat("a", 40)}}
+		if got := services["github"].takes(e); got != want {
+			t.Errorf("%s gives a status: %t", reason, got)
+		}
+	}
+}

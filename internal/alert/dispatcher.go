@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -37,7 +38,7 @@ type Directory interface {
 const (
 	backlog = 4096
 	// queueLength is how many events wait for one Provider.
-	queueLength = 256
+	queueLength = 2048
 )
 
 // Dispatcher routes events to Providers.
@@ -94,16 +95,21 @@ func (d *Dispatcher) route(ctx context.Context, a *v1beta3.Alert, e Event) {
 	if err != nil {
 		d.warn(a, "InvalidConfig", fmt.Sprintf("inclusionList or exclusionList: %v; correct the expression", err))
 	}
-	if !wanted || !d.fresh(string(a.UID)+e.subject(), e) {
+	id := object.NewID(object.Provider, a.Namespace, a.Spec.ProviderRef.Name)
+	if p := d.directory.Provider(id); p != nil && services[p.Spec.Type].word != nil && !services[p.Spec.Type].takes(e.as(a)) {
+		wanted = false
+	}
+	// A recovery that is not sent still makes the next failure news.
+	if fresh := (wanted || e.Well) && d.fresh(string(a.UID)+e.subject(), e); !fresh || !wanted {
 		return
 	}
-	id := object.NewID(object.Provider, a.Namespace, a.Spec.ProviderRef.Name)
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	queue, running := d.queues[id]
 	if len(queue) == queueLength {
-		// The newest news is the truest.
-		queue = queue[1:]
+		// The oldest goes, but an error only if all are.
+		i := max(0, slices.IndexFunc(queue, func(old delivery) bool { return old.event.Severity != Error }))
+		queue = slices.Delete(queue, i, i+1)
 		d.directory.Count("dropped")
 	}
 	if d.queues[id] = append(queue, delivery{a, e.as(a)}); !running {

@@ -9,8 +9,10 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/notification-controller/api/v1beta3"
 )
 
@@ -89,11 +91,13 @@ var services = map[string]service{
 	v1beta3.BitbucketProvider:    {word: bitbucket, commits: true, needs: []string{"token"}},
 }
 
+var releaseSuccesses = []string{helmv2.InstallSucceededReason, helmv2.UpgradeSucceededReason, helmv2.TestSucceededReason}
+
 // takes reports whether the service has any use for the event.
 func (s service) takes(e Event) bool {
 	update := e.Metadata[CommitStatus] != ""
 	if s.commits {
-		return e.commit() != "" && (update || e.Severity == Error || e.Metadata["commit"] != "")
+		return e.commit() != "" && (update || e.Severity == Error || e.Well || slices.Contains(releaseSuccesses, e.Reason))
 	}
 	return s.raw || !update
 }

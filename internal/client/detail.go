@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -96,6 +97,11 @@ func (c *Client) Describe(ctx context.Context, target string) (Detail, error) {
 // secretsOf returns the values to mask in what a unit is made of, or nil if they cannot be known.
 func (c *Client) secretsOf(ctx context.Context, w world, unit object.ID) *object.Secrets {
 	secrets := &object.Secrets{}
+	line := append([]object.ID{unit}, w.ancestors(unit)...)
+	top := line[len(line)-1]
+	if parent, labelled := object.LabelledOwner(object.Kustomization, w.objects[top].Labels); labelled && !slices.Contains(line, parent) {
+		return nil
+	}
 	if !w.readsSecrets(unit) {
 		return secrets
 	}
@@ -103,7 +109,10 @@ func (c *Client) secretsOf(ctx context.Context, w world, unit object.ID) *object
 	if err != nil {
 		return nil
 	}
-	for _, id := range append(w.ancestors(unit), unit) {
+	for _, id := range line {
+		if _, recorded := records.Header(id); !recorded {
+			return nil
+		}
 		secrets.Add(records.Secrets(id).Values()...)
 	}
 	return secrets

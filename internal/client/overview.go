@@ -98,6 +98,8 @@ func (c *Client) pulse(ctx context.Context) (checkedAt time.Time, stale string) 
 	held, err := c.lease(ctx, cluster.LeaseName)
 	checkedAt, _ = time.Parse(time.RFC3339, held.Annotations[cluster.CheckedAnnotation]) // it may not be known
 	switch {
+	case c.kept.forbidden.Load():
+		stale = "you may no longer watch the units"
 	case apierrors.IsForbidden(err):
 	case err != nil:
 		stale = "the cluster does not answer: " + err.Error()

@@ -221,6 +221,8 @@ type view struct {
 	changed chan struct{}
 	// These count the changes of the caches, and of the journals if the view is kept.
 	changes, journaled atomic.Int64
+	// forbidden is set from a refused watch until the next change is seen.
+	forbidden atomic.Bool
 	// namespace is what the view covers, or "" for the whole cluster.
 	namespace string
 }
@@ -247,6 +249,7 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 	for _, kind := range fluxKinds {
 		cache := watch.NewCache(watch.Query{Kind: kind, Namespace: namespace}, func() *resource { return &resource{} }, func(object.ID, *resource, *resource) {
 			v.changes.Add(1)
+			v.forbidden.Store(false)
 			select {
 			case v.changed <- struct{}{}:
 			default:
@@ -262,6 +265,8 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 				giveUp()
 			} else if !started {
 				fail(err)
+			} else if apierrors.IsForbidden(err) {
+				v.forbidden.Store(true)
 			}
 		})
 	}

@@ -18,6 +18,7 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"holdfast/internal/alert"
 	"holdfast/internal/drift"
@@ -135,7 +136,7 @@ func (a *alerting) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var e alert.Event
 	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20)).Decode(&e)
 	kind := e.InvolvedObject.GroupVersionKind().GroupKind()
-	if err != nil || a.kinds[kind] != nil {
+	if err != nil || slices.ContainsFunc(slices.Collect(maps.Keys(a.kinds)), func(own schema.GroupKind) bool { return own.Kind == kind.Kind }) {
 		http.Error(w, "this is no event, or one about a kind that Holdfast speaks for itself", http.StatusBadRequest)
 		return
 	}

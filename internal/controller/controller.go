@@ -112,6 +112,7 @@ func (r *reconciler) start(ctx context.Context) {
 			r.board.wake(unit)
 		}
 	}
+	r.expectHooks()
 	r.board.open()
 	context.AfterFunc(ctx, r.board.close)
 }

@@ -15,7 +15,7 @@ import (
 
 // These are read off the reconciler at each scrape.
 var (
-	leading   = prometheus.NewDesc("holdfast_leader", "1 while this process leads its shard.", nil, nil)
+	leading   = prometheus.NewDesc("holdfast_leader", "1 while this process leads its shard.", []string{"shard"}, nil)
 	objects   = prometheus.NewDesc("holdfast_objects", "Objects that units manage, and those of them that are drifted, contested, paused or held.", []string{"state"}, nil)
 	resources = prometheus.NewDesc("holdfast_resources", "Flux objects, by kind and state.", []string{"kind", "state"}, nil)
 	contested = prometheus.NewDesc("holdfast_contested", "1 for each field that a rival keeps changing, while the fight lasts.", []string{"unit", "object", "field", "rival"}, nil)
@@ -39,10 +39,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	}
 	r := m.leader.Load()
 	if r == nil {
-		show(leading, 0)
+		show(leading, 0, m.shard)
 		return
 	}
-	show(leading, 1)
+	show(leading, 1, m.shard)
 	r.showObjects(show)
 	r.showResources(show)
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"holdfast/internal/journal"
+	"holdfast/internal/notify"
 	"holdfast/internal/object"
 	"holdfast/internal/permit"
 	"holdfast/internal/refusal"
@@ -183,8 +184,11 @@ func (k *kind[T]) finishStatus(p *pass, obj T, status *statusWriter[T], result o
 	if !result.silent {
 		applyOutcome(obj, k.common(obj), result)
 	}
-	if (result.verdict == failed || result.verdict == stalled) && before.Message != readyOf(obj).Message {
+	if fails := result.verdict == failed || result.verdict == stalled; fails && before.Message != readyOf(obj).Message {
 		p.tell(result.reason, journal.Entry{Kind: journal.Failure, Message: result.message})
+	} else if fails && !p.shadow {
+		// Alerts are reminded, as in Flux, and fold the repeats.
+		p.alerting.offer(notify.Event{About: p.about, Reason: result.reason, Message: p.mask(result.message), Warning: true}, p.metadata(obj))
 	}
 	if result.verdict == held && result.reason != permit.DeletionHeld && before.Message != result.message {
 		p.tell(result.reason, journal.Entry{Kind: journal.Hold, Message: result.message})

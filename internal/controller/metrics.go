@@ -22,12 +22,13 @@ type metrics struct {
 	healTimes, commitTimes           *prometheus.HistogramVec
 	reconciles, requests             *prometheus.CounterVec
 	heals, alerts, webhooks          *prometheus.CounterVec
+	shard                            string
 	// leader is set while this process reconciles.
 	leader atomic.Pointer[reconciler]
 }
 
-func newMetrics() *metrics {
-	m := &metrics{registry: prometheus.NewRegistry()}
+func newMetrics(shard string) *metrics {
+	m := &metrics{shard: shard, registry: prometheus.NewRegistry()}
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return promauto.With(m.registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}

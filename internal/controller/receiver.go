@@ -82,3 +82,13 @@ func (p *pass) hookOf(r *notificationv1.Receiver) (*webhook.Hook, outcome) {
 	}
 	return hook, outcome{}
 }
+
+// expectHooks has the paths of the last leader answer "not ready", and not "unknown", until their Receivers have had a pass.
+func (r *reconciler) expectHooks() {
+	cache := r.kinds[notificationv1.GroupVersion.WithKind(notificationv1.ReceiverKind).GroupKind()].(*kind[*notificationv1.Receiver]).cache
+	for _, id := range cache.IDs() {
+		if receiver, exists := cache.Get(id); exists && receiver.Status.WebhookPath != "" && r.serves(receiver) {
+			r.hooks.Serve(receiver.Status.WebhookPath, nil)
+		}
+	}
+}

@@ -52,7 +52,7 @@ const farewell = 5 * time.Second
 
 // Run reconciles until ctx ends, which is no error.
 func Run(ctx context.Context, api *watch.API, options Options) error {
-	metrics := newMetrics()
+	metrics := newMetrics(options.Shard)
 	var ready atomic.Bool
 	stop, err := serve(options, metrics, &ready)
 	if err != nil {

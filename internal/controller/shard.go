@@ -7,6 +7,7 @@ import (
 	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	notificationv1 "github.com/fluxcd/notification-controller/api/v1"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +24,10 @@ import (
 const shardLabel = "sharding.fluxcd.io/key"
 
 func (r *reconciler) serves(obj metav1.Object) bool {
+	if _, is := obj.(*notificationv1.Receiver); is {
+		// One address has to answer for all of them.
+		return r.options.Shard == ""
+	}
 	return obj.GetLabels()[shardLabel] == r.options.Shard
 }
 

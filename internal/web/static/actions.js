@@ -76,12 +76,18 @@ export function begin({verb, target, to}) {
 
 dialog.addEventListener('input', ({target}) => {
   open.action[target.name] = target.value;
+  // A new choice cannot be confirmed until its effect is shown.
+  if (target.matches('select')) {
+    open.effect = null;
+    draw();
+  }
   settle(look);
 });
 
 dialog.addEventListener('click', ({target}) => {
-  if (target.value === 'close' || target.closest('a')) dialog.close();
-  if (target.value === 'confirm') {
+  const pressed = target.matches('button') && target.value;
+  if (pressed === 'close' || target.closest('a')) dialog.close();
+  if (pressed === 'confirm') {
     open.busy = true;
     draw();
     settle(async own => ({busy: false, outcome: await post('act', {...own.action, approvals: own.effect.approvals})}));

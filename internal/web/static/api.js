@@ -23,9 +23,14 @@ export async function follow(each, broken) {
   document.addEventListener('visibilitychange', () => document.hidden && connection.abort());
   for (;;) {
     connection = new AbortController();
+    // An overview comes every few seconds, so silence is a connection that hangs.
+    const expect = () => setTimeout(() => { broken('holdfast ui has gone silent'); connection.abort(); }, 10_000);
+    let silence = expect();
     try {
       const reader = (await send('overview', {signal: connection.signal})).body.pipeThrough(new TextDecoderStream()).getReader();
       for (let rest = '', chunk; !(chunk = await reader.read()).done;) {
+        clearTimeout(silence);
+        silence = expect();
         const lines = (rest + chunk.value).split('\n');
         rest = lines.pop();
         if (lines.length) each(JSON.parse(lines.at(-1)));
@@ -33,6 +38,7 @@ export async function follow(each, broken) {
     } catch (error) {
       if (!connection.signal.aborted) broken(error instanceof TypeError ? 'the connection to holdfast ui is lost' : error.message);
     }
+    clearTimeout(silence);
     do await new Promise(resolve => setTimeout(resolve, 500)); while (document.hidden);
   }
 }

@@ -3,7 +3,7 @@ import {begin} from './actions.js';
 import {follow, get, takeToken} from './api.js';
 import {h, show} from './dom.js';
 import {overviewScreen} from './overview.js';
-import {empty, tick} from './parts.js';
+import {empty, target, tick} from './parts.js';
 import {timelineScreen} from './timeline.js';
 import {unitScreen} from './unit.js';
 
@@ -40,6 +40,8 @@ async function refresh(own = screen) {
     own.wanted = false;
     await own.load().then(data => Object.assign(own, {data, error: null}), error => { if (!overview?.stale || !own.data) own.error = error.message; });
     if (own === screen) draw();
+    own.loadedAt = Date.now();
+    await new Promise(resolve => setTimeout(resolve, 500)); // spares the cluster during a rollout
   }
   own.loading = false;
 }
@@ -88,8 +90,9 @@ main.addEventListener('change', ({target}) => {
 navigate();
 setInterval(tick, 1000);
 follow(news => {
-  // A unit's objects can change with no news of its own, so its page is loaded again each time.
-  const changed = news.journaled !== overview?.journaled || screen.path.startsWith('unit/') || screen.error;
+  // A unit's objects can change with no news of its own, so its page is also loaded again now and then.
+  const entry = o => JSON.stringify(o?.units.find(unit => screen.path === 'unit/' + target(unit.id)));
+  const changed = news.journaled !== overview?.journaled || screen.error || entry(news) !== entry(overview) || screen.path.startsWith('unit/') && Date.now() - screen.loadedAt > 10_000;
   overview = news;
   warn(news.stale);
   draw();
