@@ -21,7 +21,7 @@ var results = map[string]reflect.Type{
 	"drift": reflect.TypeFor[client.DriftReport](), "log": reflect.TypeFor[client.Event](), "pause": reflect.TypeFor[pauseResult](),
 	"resume": reflect.TypeFor[syncResult](), "rollback": reflect.TypeFor[syncResult](), "approve": reflect.TypeFor[syncResult](),
 	"check": reflect.TypeFor[client.CheckReport](), "install": reflect.TypeFor[installResult](), "uninstall": reflect.TypeFor[uninstallResult](),
-	"migrate": reflect.TypeFor[migrateResult](),
+	"migrate": reflect.TypeFor[migrateResult](), "v1": reflect.TypeFor[conversionResult](),
 }
 
 const manners = `Where several exit codes apply, the order is 2, 1, 4, 3. A unit's state is Live, Progressing, Waiting, Drifted, Paused,
@@ -47,7 +47,7 @@ func manual() string {
 }
 
 func describe(page *strings.Builder, command *cobra.Command) {
-	fmt.Fprintf(page, "\n## holdfast %s\n\n%s.\n", command.Use, command.Short)
+	fmt.Fprintf(page, "\n## %s %s\n\n%s.\n", command.Parent().CommandPath(), command.Use, command.Short)
 	if command.Long != "" {
 		fmt.Fprintf(page, "\n%s\n", strings.TrimSpace(command.Long))
 	}
@@ -59,6 +59,11 @@ func describe(page *strings.Builder, command *cobra.Command) {
 	}
 	if result, prints := results[command.Name()]; prints {
 		fmt.Fprintf(page, "\nJSON: `%s`\n", shape(result))
+	}
+	for _, child := range command.Commands() {
+		if results[child.Name()] != nil {
+			describe(page, child)
+		}
 	}
 }
 

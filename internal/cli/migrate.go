@@ -56,6 +56,7 @@ Flags after -- go to holdfast run. It exits 1 if there is an obstacle.`,
 		}
 		return err
 	})
+	command.AddCommand(migrateV1Command(s))
 	f.installing.addFlags(command)
 	f.walking.addFlags(command)
 	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "only report")

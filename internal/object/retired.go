@@ -12,7 +12,7 @@ func Retired(kind schema.GroupVersionKind) error {
 	current := "v1"
 	switch {
 	case kind.Group == "helm.fluxcd.io" || kind.Group == "flux.weave.works":
-		return fmt.Errorf("%s is the API of Flux v1's Helm Operator; convert the object to %s/v2", kind.GroupVersion(), HelmRelease.Group)
+		return fmt.Errorf("%s is the API of Flux v1's Helm Operator; convert the object to %s/v2 with holdfast migrate v1", kind.GroupVersion(), HelmRelease.Group)
 	case !strings.HasSuffix(kind.Group, ".toolkit.fluxcd.io"):
 		return nil
 	case kind.GroupKind() == HelmRelease:
