@@ -22,21 +22,23 @@ const (
 
 // convertAutomation turns annotations into policies and markers. Those that it cannot turn stay, and so are reported again.
 func (c *conversion) convertAutomation() {
+	patches := slices.DeleteFunc(slices.Clone(c.items), func(i *item) bool { return !c.layout.patches[i.file.name] || !c.synced(i.file.name) })
+	applied := map[*item]bool{}
 	for _, i := range c.items {
 		if !c.synced(i.file.name) || c.layout.patches[i.file.name] {
 			continue
 		}
 		w := workload{i}
-		for _, patch := range c.items {
-			if c.layout.patches[patch.file.name] && c.synced(patch.file.name) && patch.GetKind() == i.GetKind() && patch.GetName() == i.GetName() &&
+		for _, patch := range patches {
+			if patch.GetKind() == i.GetKind() && patch.GetName() == i.GetName() &&
 				(patch.GetNamespace() == i.GetNamespace() || patch.GetNamespace() == "" || i.GetNamespace() == "" || c.layout.settings(i.file.name) != nil) {
-				w, c.told["patch "+patch.at().String()] = append(w, patch), true
+				w, applied[patch] = append(w, patch), true
 			}
 		}
 		c.automate(w)
 	}
-	for _, i := range c.items {
-		if automated, ok := policiesOf(i)["automated"]; ok && c.layout.patches[i.file.name] && c.synced(i.file.name) && c.first("patch "+i.at().String()) {
+	for _, i := range patches {
+		if automated, ok := policiesOf(i)["automated"]; ok && !applied[i] {
 			c.note(automated.at(), "the object that this patches was not found, so its images get no policy; add one and a marker by hand")
 		}
 	}

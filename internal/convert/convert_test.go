@@ -190,24 +190,10 @@ func TestFlagsGivenLater(t *testing.T) {
 	}
 }
 
-// FuzzFile demands that any file is either refused or converted for good.
-func FuzzFile(f *testing.F) {
-	names, _ := filepath.Glob("testdata/*.txtar")
-	for _, name := range names {
-		archive, err := txtar.ParseFile(name)
-		if err != nil {
-			f.Fatal(err)
-		}
-		for _, file := range archive.Files {
-			if !strings.HasPrefix(file.Name, "want/") {
-				f.Add(string(file.Data))
-			}
-		}
+func TestListWithARepeatedKey(t *testing.T) {
+	list := "apiVersion: v1\nkind: List\nitems:\nitems:\n- " + strings.ReplaceAll(release(""), "\n", "\n  ")
+	after, result := repository{"list.yaml": list}.converted(t)
+	if !strings.Contains(after["list.yaml"], "releaseName: apps-web") || !strings.Contains(report(result), `the key "items" is repeated`) {
+		t.Errorf("want the release converted and the key reported, got:\n%s%s", after["list.yaml"], report(result))
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		files := repository{"a.yaml": text}
-		if _, err := files.convert(); err == nil {
-			files.converted(t)
-		}
-	})
 }

@@ -167,7 +167,7 @@ func (f *file) render() string {
 	var out, added strings.Builder
 	write := func(to *strings.Builder, lines []string) {
 		for _, text := range lines {
-			if to.Len() > 0 && !strings.HasSuffix(to.String(), "\n") {
+			if to.Len() > 0 && !strings.HasSuffix(to.String(), "\n") && !strings.HasSuffix(to.String(), "\r") {
 				to.WriteString(f.newline)
 			}
 			to.WriteString(text + f.newline)

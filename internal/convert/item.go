@@ -29,6 +29,24 @@ func entries(node *yaml.Node) (all []entry) {
 	return all
 }
 
+// writtenOut lists the entries of a map, through aliases and merges.
+func writtenOut(node *yaml.Node) (all []entry) {
+	if node != nil && node.Kind == yaml.AliasNode {
+		return writtenOut(node.Alias)
+	}
+	for _, merged := range elements(node) {
+		all = append(writtenOut(merged), all...)
+	}
+	for _, e := range entries(node) {
+		if e.key.Value == "<<" {
+			all = append(writtenOut(e.value), all...)
+		} else {
+			all = append(all, e)
+		}
+	}
+	return all
+}
+
 func elements(node *yaml.Node) []*yaml.Node {
 	if node == nil || node.Kind != yaml.SequenceNode {
 		return nil
@@ -86,18 +104,16 @@ func objectNodes(node *yaml.Node) (all []*yaml.Node) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	var head struct {
-		Kind  string
-		Items yaml.Node
-	}
-	_ = node.Decode(&head) // what does not fit is no object
-	if head.Kind == "" {
-		head.Kind = text(node, "kind")
+	var kind string
+	for _, e := range writtenOut(node) {
+		if e.key.Value == "kind" {
+			kind = text(e.value)
+		}
 	}
 	switch {
-	case head.Kind == "":
+	case kind == "":
 		return nil
-	case !strings.HasSuffix(head.Kind, "List") || head.Items.IsZero():
+	case !strings.HasSuffix(kind, "List") || find(node, "items").key == nil:
 		return []*yaml.Node{node}
 	}
 	for _, element := range elements(find(node, "items").value) {
@@ -132,8 +148,7 @@ func (i *item) editable(path ...string) bool {
 
 const whyNotEditable = "it is encrypted, or shares this part with another through an anchor or <<; decrypt it or write the part out, and run this again"
 
+// isOldRelease goes by the group, which has no other kind, so that a misspelt kind is not passed over.
 func (i *item) isOldRelease() bool {
-	kind := i.GroupVersionKind()
-	return slices.Contains([]string{oldHelmGroup, "flux.weave.works", "helm.integrations.flux.weave.works"}, kind.Group) &&
-		(kind.Kind == "HelmRelease" || kind.Kind == "FluxHelmRelease")
+	return slices.Contains([]string{oldHelmGroup, "flux.weave.works", "helm.integrations.flux.weave.works"}, i.GroupVersionKind().Group)
 }

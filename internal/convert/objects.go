@@ -38,24 +38,6 @@ func policiesOf(layers ...*item) map[string]annotation {
 	return policies
 }
 
-// writtenOut lists the entries of a map, through aliases and merges.
-func writtenOut(node *yaml.Node) (all []entry) {
-	if node != nil && node.Kind == yaml.AliasNode {
-		return writtenOut(node.Alias)
-	}
-	for _, merged := range elements(node) {
-		all = append(writtenOut(merged), all...)
-	}
-	for _, e := range entries(node) {
-		if e.key.Value == "<<" {
-			all = append(writtenOut(e.value), all...)
-		} else {
-			all = append(all, e)
-		}
-	}
-	return all
-}
-
 var namespacedKinds = []string{
 	"ConfigMap", "CronJob", "DaemonSet", "Deployment", "HorizontalPodAutoscaler", "Ingress", "Job", "NetworkPolicy", "PersistentVolumeClaim",
 	"Pod", "PodDisruptionBudget", "Role", "RoleBinding", "SealedSecret", "Secret", "Service", "ServiceAccount", "StatefulSet",

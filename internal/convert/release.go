@@ -30,7 +30,7 @@ type release struct {
 }
 
 func (r *release) refuse(at object.Origin, format string, args ...any) {
-	r.obstacles = append(r.obstacles, noteAt(at, "HelmRelease %s is left as it is: %s", r.GetName(), fmt.Sprintf(format, args...)))
+	r.obstacles = append(r.obstacles, noteAt(at, "%s is left as it is: %s", strings.TrimSpace("HelmRelease "+r.GetName()), fmt.Sprintf(format, args...)))
 }
 
 func (r *release) note(at object.Origin, format string, args ...any) {
@@ -70,6 +70,8 @@ func (c *conversion) planRelease(i *item) *release {
 	switch {
 	case i.GetAPIVersion() != oldHelmGroup+"/v1":
 		r.refuse(r.at("apiVersion"), "%s is older than the Helm Operator 1.0, and stood for Helm 2; %s, move to %s/v1, and run this again", i.GetAPIVersion(), leaveHelm2, oldHelmGroup)
+	case i.GetKind() != "HelmRelease":
+		r.refuse(r.at("kind"), "%s has no kind %s; write HelmRelease", oldHelmGroup, i.GetKind())
 	case !i.editable("spec") || !i.editable("metadata") || slices.ContainsFunc(r.replaced(), r.lends):
 		r.refuse(r.at(), whyNotEditable)
 	case i.GetName() == "":
@@ -104,7 +106,7 @@ func (c *conversion) place(r *release) {
 		namespaces = append(namespaces, cmp.Or(s.namespace, r.GetNamespace(), c.defaultNamespace()))
 	}
 	for _, top := range c.layout.tops() {
-		if o := c.layout.overlays[top]; !c.synced(o.file.name) && c.layout.reads(top)[r.file.name] {
+		if o := c.layout.overlays[top]; !c.synced(o.file.name) && !within(top, c.patchedHome()) && c.layout.reads(top)[r.file.name] {
 			r.topics["shared "+top] = noteAt(o.file.at(o.node), "this overlay is outside --git-path, and shares releases that are converted; stop Flux v1 in its cluster too before you push, and convert it next")
 		}
 	}

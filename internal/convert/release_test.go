@@ -115,6 +115,7 @@ func TestReleasesThatAreLeft(t *testing.T) {
 		"kustomization.yaml:1: this patch may not fit":      {"web.yaml": release(""), "kustomization.yaml": "{resources: [web.yaml], patches: [{target: {kind: HelmRelease}, patch: '[{op: add, path: /spec/wait, value: true}]'}]}"},
 		"kustomization.yaml:1: this rule names the old":     {"web.yaml": release(""), "names.yaml": "nameReference: [{kind: Secret, fieldSpecs: [{kind: HelmRelease, path: spec/valuesFrom/secretKeyRef/name}]}]", "kustomization.yaml": "{resources: [web.yaml], configurations: [names.yaml]}"},
 		"patch.yaml:1: it is a patch, and no HelmRelease":   {"patch.yaml": patch, "kustomization.yaml": "{resources: ['https://example.com/base'], patches: [path: patch.yaml]}"},
+		"web.yaml:2: helm.fluxcd.io has no kind":            {"web.yaml": strings.Replace(release(""), "HelmRelease", "helmrelease", 1)},
 		"b/web.yaml:7: overlays put it in several":          {"b/web.yaml": release(""), "b/kustomization.yaml": "resources: [web.yaml]", "x/kustomization.yaml": "{namespace: x, bases: [../b]}", "z/kustomization.yaml": "bases: [../b]"},
 		"c/templates/web.yaml:2: charts and JSON files are": {"c/Chart.yaml": "name: c", "c/templates/web.yaml": "{{ if .Values.a }}\n" + release("")},
 	} {

@@ -146,6 +146,9 @@ func (c *conversion) synced(name string) bool {
 	return c.targets == nil || slices.ContainsFunc(c.targets, func(t target) bool { return t.reads[name] || !t.built && within(name, t.dir) })
 }
 
+// patchedHome is the folder of the overlays that apply patch files.
+func (c *conversion) patchedHome() string { return c.home() + "-patched" }
+
 // buildFolder returns the folder that yields a target's objects, with its patch file laid over them.
 func (c *conversion) buildFolder(t target) (string, bool) {
 	o := c.layout.overlays[t.dir]
@@ -153,7 +156,7 @@ func (c *conversion) buildFolder(t target) (string, bool) {
 		return t.dir, true
 	}
 	// An overlay of its own applies the patch last, as fluxd did. Kustomize allows none inside its base.
-	if dir := path.Join(c.home()+"-patched", slug(t.dir)); !within(dir, t.dir) {
+	if dir := path.Join(c.patchedHome(), slug(t.dir)); !within(dir, t.dir) {
 		if c.layout.overlays[dir] == nil {
 			up := strings.Repeat("../", strings.Count(dir, "/")+1)
 			wrapper := new(outline).set("apiVersion", "kustomize.config.k8s.io/v1beta1").set("kind", "Kustomization")
