@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	automationv1 "github.com/fluxcd/image-automation-controller/api/v1"
+	reflectorv1 "github.com/fluxcd/image-reflector-controller/api/v1"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	notificationv1 "github.com/fluxcd/notification-controller/api/v1"
 	"github.com/fluxcd/notification-controller/api/v1beta3"
@@ -22,6 +24,7 @@ var specs = []reflect.Type{
 	reflect.TypeFor[sourcev1.HelmChartSpec](), reflect.TypeFor[sourcev1.BucketSpec](), reflect.TypeFor[sourcev1.ExternalArtifactSpec](),
 	reflect.TypeFor[generatorv1.ArtifactGeneratorSpec](), reflect.TypeFor[kustomizev1.KustomizationSpec](), reflect.TypeFor[helmv2.HelmReleaseSpec](),
 	reflect.TypeFor[v1beta3.AlertSpec](), reflect.TypeFor[v1beta3.ProviderSpec](), reflect.TypeFor[notificationv1.ReceiverSpec](),
+	reflect.TypeFor[reflectorv1.ImageRepositorySpec](), reflect.TypeFor[reflectorv1.ImagePolicySpec](), reflect.TypeFor[automationv1.ImageUpdateAutomationSpec](),
 }
 
 // whole matches the types that are one value to a user.

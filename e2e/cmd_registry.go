@@ -3,7 +3,9 @@ package e2e
 import (
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"holdfast/internal/source/ocitest"
@@ -23,6 +25,23 @@ func (s *script) pushArtifact(args []string) error {
 	repository, tag := s.inRegistry(args[1])
 	_, err := repository.Push(tag, ocitest.Layer(ocitest.FluxLayer, ocitest.Archive(os.DirFS(s.MkAbs(args[0]))), nil))
 	return err
+}
+
+// imageRepositories writes a file of ImageRepositories in $HOST, named PREFIX-0 and so on.
+func (s *script) imageRepositories(args []string) error {
+	if len(args) != 3 {
+		return errUsage
+	}
+	count, err := strconv.Atoi(args[2])
+	if err != nil {
+		return errUsage
+	}
+	var text []byte
+	for i := range count {
+		text = fmt.Appendf(text, "---\n{apiVersion: image.toolkit.fluxcd.io/v1, kind: ImageRepository, metadata: {name: %[1]s-%[2]d, namespace: %[3]s}, "+
+			"spec: {image: '%[4]s/%[1]s/%[2]d', insecure: true, interval: 1h}}\n", args[1], i, s.namespace, s.host.Addr)
+	}
+	return os.WriteFile(s.MkAbs(args[0]), text, 0o666)
 }
 
 // cosign makes a key pair, FILE and FILE.pub, or signs an artifact in $HOST: in the classic way, or with a bundle.

@@ -64,6 +64,10 @@ func (s *script) controlHost(args []string) error {
 		gate = refusing(http.StatusInternalServerError, "", "")
 	case len(args) == 2 && args[0] == "throttle":
 		gate = refusing(http.StatusTooManyRequests, "Retry-After", args[1])
+	case len(args) >= 2 && args[0] == "tags":
+		if gate = tagGate(args[1:]); gate == nil {
+			return errUsage
+		}
 	case len(args) == 3 && args[0] == "login":
 		gate = func(w http.ResponseWriter, r *http.Request) bool {
 			user, password, _ := r.BasicAuth()
@@ -89,6 +93,22 @@ func (s *script) controlHost(args []string) error {
 	}
 	s.host.gate.Store(&gate)
 	return nil
+}
+
+// tagGate makes lists of tags hang or ask for a pause, and leaves all else alone.
+func tagGate(args []string) func(http.ResponseWriter, *http.Request) bool {
+	trouble := refusing(http.StatusTooManyRequests, "Retry-After", args[len(args)-1])
+	if len(args) == 1 && args[0] == "hang" {
+		trouble = func(_ http.ResponseWriter, r *http.Request) bool {
+			<-r.Context().Done()
+			return false
+		}
+	} else if len(args) != 2 || args[0] != "throttle" {
+		return nil
+	}
+	return func(w http.ResponseWriter, r *http.Request) bool {
+		return !strings.HasSuffix(r.URL.Path, "/tags/list") || trouble(w, r)
+	}
 }
 
 func refusing(status int, header, value string) func(http.ResponseWriter, *http.Request) bool {

@@ -28,6 +28,7 @@ func statusCommand(s *session) *cobra.Command {
 		Short: "Say whether the cluster is what Git says",
 		Long: `Print one verdict, and the tree of units with the commit that each is at. It changes nothing.
 For a target it adds the cause of a failure, and the owners up to the file in Git.
+Without one it also lists the image policies, which have no bearing on the verdict.
 
 With --rev, the verdict is about that commit and the units that its repository feeds. A later commit counts
 if your checkout has it. Outside a checkout, give the hash. With --watch, -o json prints one line for each change.`,
@@ -90,6 +91,7 @@ func (s *session) printAgain(status client.Status) {
 func (s *session) printStatus(status client.Status) {
 	say(s.Out, "%s", s.paint(colourOf(status.State), status.Verdict()))
 	s.printTree(status.Units)
+	s.printPolicies(status.Policies)
 	if status.Owners == nil {
 		return
 	}
@@ -106,6 +108,18 @@ func (s *session) printStatus(status client.Status) {
 			name = client.Name(owner.ID)
 		}
 		say(table, "%s\t%s\t%s", name, plain(cmp.Or(owner.Origin.String(), "-")), plain(owner.From))
+	}
+	_ = table.Flush() // as in say
+}
+
+func (s *session) printPolicies(policies []client.Policy) {
+	if policies == nil {
+		return
+	}
+	table := tabwriter.NewWriter(s.Out, 0, 0, 2, ' ', 0)
+	say(table, "\nIMAGE POLICY\t%s\tLATEST\tDETAIL", s.paint(uncoloured, "STATE"))
+	for _, policy := range policies {
+		say(table, "%s/%s\t%s\t%s\t%s", policy.ID.Namespace, policy.ID.Name, s.paint(colourOf(policy.State), string(policy.State)), plain(cmp.Or(policy.Latest, "-")), plain(policy.Detail))
 	}
 	_ = table.Flush() // as in say
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	reflectorv1 "github.com/fluxcd/image-reflector-controller/api/v1"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/notification-controller/api/v1beta3"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -16,6 +17,7 @@ import (
 
 	"holdfast/internal/cluster"
 	"holdfast/internal/lease"
+	"holdfast/internal/object"
 	"holdfast/internal/takeover"
 	"holdfast/internal/watch"
 )
@@ -71,7 +73,7 @@ func (c *Client) Check(ctx context.Context) (CheckReport, error) {
 
 // neededVersion returns the version in which Holdfast reads and writes a Flux kind.
 func neededVersion(kind schema.GroupKind) string {
-	versions := []schema.GroupVersion{sourcev1.GroupVersion, kustomizev1.GroupVersion, helmv2.GroupVersion, generatorv1.GroupVersion, v1beta3.GroupVersion}
+	versions := []schema.GroupVersion{sourcev1.GroupVersion, kustomizev1.GroupVersion, helmv2.GroupVersion, generatorv1.GroupVersion, v1beta3.GroupVersion, reflectorv1.GroupVersion}
 	return versions[slices.IndexFunc(versions, func(v schema.GroupVersion) bool { return v.Group == kind.Group })].Version
 }
 
@@ -79,7 +81,10 @@ const installsCRDs = "holdfast run installs the CRDs that are missing"
 
 // checkCRDs goes by discovery, which everybody may read.
 func checkCRDs(served *watch.Served) (checks []Check) {
-	for _, kind := range fluxKinds {
+	// A cluster can do without the image kinds, but not with an older version of them.
+	optional := slices.DeleteFunc(append(slices.Clone(scanKinds), object.ImageUpdateAutomation), func(kind schema.GroupKind) bool { return len(served.Kinds[kind]) == 0 })
+	kinds := slices.Concat(fluxKinds, optional)
+	for _, kind := range kinds {
 		needed, have := neededVersion(kind), served.Kinds[kind]
 		if len(have) == 0 {
 			checks = append(checks, Check{"crds", CheckFailed, "the cluster has no " + kind.Kind, installsCRDs})
@@ -88,7 +93,7 @@ func checkCRDs(served *watch.Served) (checks []Check) {
 		}
 	}
 	if checks == nil {
-		return []Check{{"crds", CheckOK, fmt.Sprintf("all %d kinds are served in the versions that Holdfast needs", len(fluxKinds)), ""}}
+		return []Check{{"crds", CheckOK, fmt.Sprintf("all %d kinds are served in the versions that Holdfast needs", len(kinds)), ""}}
 	}
 	return checks
 }

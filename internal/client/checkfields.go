@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	reflectorv1 "github.com/fluxcd/image-reflector-controller/api/v1"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/notification-controller/api/v1beta3"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -39,6 +40,7 @@ func (c *Client) checkFields(ctx context.Context, namespace string) []Check {
 	examine(ctx, s, object.HelmChart, func(chart *sourcev1.HelmChart) refusal.Fields {
 		return refusal.HelmChart(chart.Spec, repositories[object.SourceID(chart.Namespace, chart.Spec.SourceRef.Kind, "", chart.Spec.SourceRef.Name)])
 	})
+	examine(ctx, s, object.ImageRepository, func(r *reflectorv1.ImageRepository) refusal.Fields { return refusal.ImageRepository(r.Spec) })
 	examine(ctx, s, object.HelmRelease, func(r *helmv2.HelmRelease) refusal.Fields { return refusal.HelmRelease(r.Spec) })
 	examine(ctx, s, object.Provider, func(p *v1beta3.Provider) refusal.Fields { return refusal.Provider(p.Spec) })
 	s.examineKeys(ctx, examine(ctx, s, object.Kustomization, func(k *kustomizev1.Kustomization) refusal.Fields { return refusal.Kustomization(k.Spec) }))
@@ -84,6 +86,8 @@ func (s *survey) list(ctx context.Context, kind schema.GroupKind) []object.Objec
 	}
 	switch {
 	case errors.Is(err, watch.ErrNotServed):
+	case apierrors.IsForbidden(err) && kind == object.ImageRepository:
+		s.add(CheckLimited, "ask for list on imagerepositories", "you may not see whether an ImageRepository is refused")
 	case apierrors.IsForbidden(err) && kind == object.Provider:
 		s.add(CheckLimited, "ask for list on providers", "you may not see whether a Provider is refused")
 	case apierrors.IsForbidden(err):

@@ -53,6 +53,9 @@ func (c *Client) Status(ctx context.Context, target string, options StatusOption
 	for {
 		w := v.world()
 		status, err := options.status(w, scope)
+		if target == "" && options.Commit == "" {
+			status.Policies = w.policiesIn(c.Namespace)
+		}
 		if err == nil && time.Since(checkedAt) > 5*time.Second {
 			_, err = c.reconciler(ctx)
 			checkedAt = time.Now()

@@ -74,6 +74,8 @@ type Status struct {
 	Commit string `json:"commit,omitempty"`
 	// Owners leads from a target up to Git.
 	Owners []Owner `json:"owners,omitempty"`
+	// Policies are listed unless a target or a commit was asked about.
+	Policies []Policy `json:"policies,omitempty"`
 }
 
 func graver(a, b State) State {

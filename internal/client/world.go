@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	reflectorv1 "github.com/fluxcd/image-reflector-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -29,6 +30,9 @@ var fluxKinds = []schema.GroupKind{
 	object.Kustomization, object.HelmRelease, object.GitRepository, object.OCIRepository, object.HelmRepository, object.HelmChart,
 	object.Bucket, object.ExternalArtifact, object.ArtifactGenerator,
 }
+
+// scanKinds may be missing from a cluster, or hidden from a person, and nothing but the list of policies suffers.
+var scanKinds = []schema.GroupKind{object.ImageRepository, object.ImagePolicy}
 
 // resource is what a client needs of a Flux object of any kind.
 type resource struct {
@@ -52,6 +56,8 @@ type resource struct {
 			SubstituteFrom []meta.ValuesReference `json:"substituteFrom"`
 		} `json:"postBuild"`
 		Sources []generatorv1.SourceReference `json:"sources"`
+
+		ImageRepositoryRef meta.NamespacedObjectReference `json:"imageRepositoryRef"`
 	} `json:"spec"`
 	Status struct {
 		Conditions                     []metav1.Condition `json:"conditions"`
@@ -80,6 +86,8 @@ type resource struct {
 			LastReconciledStatus string            `json:"lastReconciledStatus"`
 		} `json:"history"`
 		Inventory inventory `json:"inventory"`
+
+		LatestRef *reflectorv1.ImageRef `json:"latestRef"`
 	} `json:"status"`
 }
 
@@ -128,6 +136,8 @@ type world struct {
 	objects  map[object.ID]*resource
 	parents  map[object.ID]object.ID
 	children map[object.ID][]object.ID
+	// images holds the objects of [scanKinds], which are not among the others.
+	images map[object.ID]*resource
 }
 
 func newWorld(objects map[object.ID]*resource) world {
@@ -244,7 +254,7 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 	context.AfterFunc(ctx, func() { fail(nil) })
 	var starting sync.Mutex
 	started, ended := false, map[schema.GroupKind]<-chan struct{}{}
-	for _, kind := range fluxKinds {
+	for _, kind := range slices.Concat(fluxKinds, scanKinds) {
 		cache := watch.NewCache(watch.Query{Kind: kind, Namespace: namespace}, func() *resource { return &resource{} }, func(object.ID, *resource, *resource) {
 			v.changes.Add(1)
 			select {
@@ -278,15 +288,19 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 }
 
 func (v *view) world() world {
-	objects := map[object.ID]*resource{}
-	for _, cache := range v.caches {
+	objects, images := map[object.ID]*resource{}, map[object.ID]*resource{}
+	for kind, cache := range v.caches {
 		for _, id := range cache.IDs() {
-			if r, exists := cache.Get(id); exists {
+			if r, exists := cache.Get(id); exists && slices.Contains(scanKinds, kind) {
+				images[id] = r
+			} else if exists {
 				objects[id] = r
 			}
 		}
 	}
-	return newWorld(objects)
+	w := newWorld(objects)
+	w.images = images
+	return w
 }
 
 // current returns a view to read from. Its news are not the caller's alone.

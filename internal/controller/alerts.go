@@ -102,6 +102,7 @@ func (a *alerting) Count(result string) { a.metrics.alerts.WithLabelValues(resul
 var reporters = map[string]string{
 	object.Kustomization.Group: drift.KustomizeManager, object.HelmRelease.Group: drift.HelmManager,
 	object.GitRepository.Group: sourceManager, object.ArtifactGenerator.Group: generatorManager, object.Alert.Group: "notification-controller",
+	object.ImagePolicy.Group: reflectorManager,
 }
 
 // announce tells of an event in the log, in a Kubernetes Event and to the Alerts that want it.
@@ -120,6 +121,9 @@ func (a *alerting) offer(event notify.Event, metadata map[string]string) {
 	e := alert.Event{
 		InvolvedObject: event.About, Severity: alert.Info, Timestamp: metav1.Now(), Message: event.Message, Reason: event.Reason,
 		Metadata: metadata, ReportingController: reporters[kind.Group], ReportingInstance: host, Well: event.Reason == recoveredReason,
+	}
+	if kind == object.ImageUpdateAutomation {
+		e.ReportingController = automationManager
 	}
 	if event.Warning {
 		e.Severity = alert.Error

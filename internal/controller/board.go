@@ -95,6 +95,8 @@ type published struct {
 	movedAt time.Time
 	// A HelmChart has this:
 	chart *render.Chart
+	// An ImageRepository has this:
+	scan *scan
 	// An ArtifactGenerator has this:
 	outputs *outputs
 	// madeOf leads from a generated artifact to its generator, and from there to its sources.
@@ -294,7 +296,7 @@ func (b *board) publish(p *pass, change func(*published)) {
 		b.pendingBy[id][p.id] = true
 	}
 	failureChanged := (before.verdict == failed || n.verdict == failed) && before.message != n.message
-	if before.snapshot != n.snapshot || before.chart != n.chart || before.outputs != n.outputs || before.Suspended != n.Suspended || failureChanged {
+	if before.snapshot != n.snapshot || before.chart != n.chart || before.outputs != n.outputs || before.scan != n.scan || before.Suspended != n.Suspended || failureChanged {
 		b.announce(p.id, reads|follows)
 	} else if !reflect.DeepEqual(before, n.published) {
 		b.announce(p.id, follows)

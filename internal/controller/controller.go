@@ -47,6 +47,7 @@ type reconciler struct {
 	// foreignRecords maps a unit's name to the [foreignRecord] that another shard has of it.
 	foreignRecords sync.Map
 	alerting       *alerting
+	imaging        *imaging
 	hooks          *webhook.Server
 	// policing keeps an older spec's policy from overwriting a newer one's.
 	policing sync.Mutex
@@ -73,7 +74,7 @@ func newReconciler(ctx context.Context, t term, home *record.Store, remote map[s
 	r.sites.restore(remote)
 	r.alerting = newAlerting(r)
 	register(r, receiverKind())
-	register(r, gitRepositoryKind())
+	r.imaging = newImaging(r, register(r, gitRepositoryKind()))
 	register(r, ociRepositoryKind())
 	register(r, bucketKind())
 	r.externalArtifacts = register(r, externalArtifactKind())

@@ -18,12 +18,13 @@ var idleFlags = []string{
 	"log-", "events-addr", "metrics-addr", "health-addr", "storage-", "enable-leader-election", "leader-election-", "concurrent",
 	"requeue-dependency", "kube-api-", "min-retry-delay", "max-retry-delay", "graceful-shutdown-timeout", "http-retry", "interval-jitter-percentage",
 	"helm-cache-", "artifact-retention-", "artifact-digest-algo", "oom-watch-", "token-cache-", "receiver-addr", "receiverAddr", "rate-limit-interval", "watch-configs-label-selector",
+	"gc-interval",
 }
 
 // idleGates are the feature gates of which the same holds, or that Holdfast always has on.
 var idleGates = []string{
 	"OOMWatch", "CacheSecretsAndConfigMaps", "DisableStatusPollerCache", "DisableFailFastBehavior", "ExternalArtifact",
-	"CancelHealthCheckOnNewRevision", "ObjectLevelWorkloadIdentity", "GroupChangeLog",
+	"CancelHealthCheckOnNewRevision", "ObjectLevelWorkloadIdentity", "GroupChangeLog", "GitShallowClone", "GitSparseCheckout", "GitForcePushBranch", "GitAllBranchReferences",
 }
 
 // readFlags returns the limits on tenants that Flux's controllers are set to, and what else they are set to that Holdfast does not do.

@@ -41,6 +41,10 @@ var (
 	Alert             = schema.GroupKind{Group: "notification.toolkit.fluxcd.io", Kind: "Alert"}
 	Provider          = schema.GroupKind{Group: Alert.Group, Kind: "Provider"}
 	ArtifactGenerator = schema.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
+
+	ImageRepository       = schema.GroupKind{Group: "image.toolkit.fluxcd.io", Kind: "ImageRepository"}
+	ImagePolicy           = schema.GroupKind{Group: ImageRepository.Group, Kind: "ImagePolicy"}
+	ImageUpdateAutomation = schema.GroupKind{Group: ImageRepository.Group, Kind: "ImageUpdateAutomation"}
 )
 
 // GeneratorOf reads the sourceRef of an ExternalArtifact in the namespace home,

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	reflectorv1 "github.com/fluxcd/image-reflector-controller/api/v1"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/notification-controller/api/v1beta3"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -103,6 +104,9 @@ func Bucket(spec sourcev1.BucketSpec) Fields {
 		with("spec.serviceAccountName", spec.ServiceAccountName != "").
 		with("spec.sts", spec.STS != nil)
 }
+
+// ImageRepository lists what is refused in an ImageRepository.
+func ImageRepository(spec reflectorv1.ImageRepositorySpec) Fields { return provider(spec.Provider) }
 
 // Kustomization lists what is refused in a Kustomization.
 func Kustomization(spec kustomizev1.KustomizationSpec) Fields {

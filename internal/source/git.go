@@ -118,8 +118,7 @@ func (g Git) fill(ctx context.Context, f *Fetcher, remote *gitRemote, target git
 		return nil, err
 	}
 	subject, _, _ := strings.Cut(strings.TrimSpace(commit.Message), "\n")
-	revision := strings.TrimPrefix(target.label+"@sha1:"+commit.Hash.String(), "@")
-	snapshot, err := f.build(revision, map[string]string{Subject: fmt.Sprintf("%.200s", subject)}, files.fill)
+	snapshot, err := f.build(target.revision(commit.Hash), map[string]string{Subject: fmt.Sprintf("%.200s", subject)}, files.fill)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", remote, err)
 	}

@@ -25,6 +25,10 @@ type gitTarget struct {
 	hash plumbing.Hash
 }
 
+func (t gitTarget) revision(commit plumbing.Hash) string {
+	return strings.TrimPrefix(t.label+"@sha1:"+commit.String(), "@")
+}
+
 // resolve asks the server what the ref is now. A commit needs no asking.
 func (g Git) resolve(ctx context.Context, remote *gitRemote) (gitTarget, error) {
 	if g.pin != "" {

@@ -108,25 +108,30 @@ func (r *gitRemote) dial(ctx context.Context) (gitSession, error) {
 		if !strings.EqualFold(r.address.Hostname(), r.origin.Hostname()) || r.origin.Scheme == "ssh" && sshAddress(r.address) != sshAddress(r.origin) {
 			return nil, fmt.Errorf("%w: the SSH key is only for %s, so fetch this with a GitRepository of its own and spec.include", ErrAccess, r.origin.Host)
 		}
-		return r.dialSSH(ctx)
+		return r.dialSSH(ctx, transport.UploadPackServiceName)
 	}
+	client, endpoint, err := r.overHTTP()
+	if err != nil {
+		return nil, err
+	}
+	return client.NewUploadPackSession(endpoint, nil)
+}
+
+func (r *gitRemote) overHTTP() (transport.Transport, *transport.Endpoint, error) {
 	access, origin := r.access, r.origin
 	if origin.Scheme == "ssh" || !sameHost(r.address, origin) {
 		access, origin = Access{CA: access.CA, Proxy: access.Proxy}, r.address
 	}
 	origin, err := parseHTTP(origin.String(), &access)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	guarded, err := r.fetcher.transport(access, origin)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	endpoint, err := transport.NewEndpoint(strings.TrimSuffix(shown(r.address), "/"))
-	if err != nil {
-		return nil, err
-	}
-	return githttp.NewClient(&http.Client{Transport: boundedAnswers{guarded, r.most}}).NewUploadPackSession(endpoint, nil)
+	return githttp.NewClient(&http.Client{Transport: boundedAnswers{guarded, r.most}}), endpoint, err
 }
 
 // boundedAnswers limits each answer, since go-git reads whatever it is sent.
@@ -255,10 +260,7 @@ func (r *gitRemote) pack(ctx context.Context, wants []plumbing.Hash, shallow boo
 
 // explain names the repository, without its password, and adds the remedy.
 func (r *gitRemote) explain(ctx context.Context, err error) error {
-	if wrapped, ok := errors.AsType[*plumbing.UnexpectedError](err); ok {
-		err = wrapped.Err
-	}
-	switch answer, answered := errors.AsType[*githttp.Err](err); {
+	switch err = plainCause(err); {
 	case ctx.Err() != nil:
 		err = ctx.Err()
 	case errors.Is(err, transport.ErrAuthenticationRequired), errors.Is(err, transport.ErrAuthorizationFailed):
@@ -267,8 +269,17 @@ func (r *gitRemote) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("%s: %w", r, err)
 	case errors.Is(err, transport.ErrRepositoryNotFound):
 		return fmt.Errorf("%s: no such repository; correct spec.url", r)
-	case answered:
-		err = fmt.Errorf("it answers %s", answer.Response.Status)
 	}
 	return explain(r.String(), err)
+}
+
+// plainCause takes go-git's wrapping off an error, and the body off an answer.
+func plainCause(err error) error {
+	if wrapped, ok := errors.AsType[*plumbing.UnexpectedError](err); ok {
+		err = wrapped.Err
+	}
+	if answer, answered := errors.AsType[*githttp.Err](err); answered {
+		return fmt.Errorf("it answers %s", answer.Response.Status)
+	}
+	return err
 }

@@ -103,7 +103,7 @@ func dialThrough(ctx context.Context, through *url.URL, address string) (net.Con
 	return nil, fmt.Errorf("%w: SSH goes only through a socks5:// proxy; correct the Secret of spec.proxySecretRef", ErrAccess)
 }
 
-// sshSession is git-upload-pack on a connection of its own, which is closed when its context ends.
+// sshSession is git-upload-pack or git-receive-pack on a connection of its own, which is closed when its context ends.
 type sshSession struct {
 	conn    net.Conn
 	unwatch func() bool
@@ -113,7 +113,7 @@ type sshSession struct {
 	stderr  io.Reader
 }
 
-func (r *gitRemote) dialSSH(ctx context.Context) (gitSession, error) {
+func (r *gitRemote) dialSSH(ctx context.Context, service string) (*sshSession, error) {
 	config, err := r.ssh.config(r.address, r.fetcher.CacheDir)
 	if err != nil {
 		return nil, err
@@ -123,7 +123,7 @@ func (r *gitRemote) dialSSH(ctx context.Context) (gitSession, error) {
 		return nil, err
 	}
 	s := &sshSession{conn: conn, unwatch: context.AfterFunc(ctx, func() { _ = conn.Close() })}
-	if err := s.start(r.address, config); err != nil {
+	if err := s.start(service, r.address, config); err != nil {
 		_ = s.Close() // a failed handshake has closed it already
 		return nil, err
 	}
@@ -131,7 +131,7 @@ func (r *gitRemote) dialSSH(ctx context.Context) (gitSession, error) {
 	return s, nil
 }
 
-func (s *sshSession) start(address *url.URL, config *ssh.ClientConfig) error {
+func (s *sshSession) start(service string, address *url.URL, config *ssh.ClientConfig) error {
 	conn, channels, requests, err := ssh.NewClientConn(s.conn, sshAddress(address), config)
 	if err != nil {
 		// The library has no type for this error.
@@ -153,7 +153,7 @@ func (s *sshSession) start(address *url.URL, config *ssh.ClientConfig) error {
 	} else if strings.HasPrefix(repository, "-") {
 		repository = "./" + repository // or it would be an option
 	}
-	return s.command.Start("git-upload-pack '" + strings.ReplaceAll(repository, "'", `'\''`) + "'")
+	return s.command.Start(service + " '" + strings.ReplaceAll(repository, "'", `'\''`) + "'")
 }
 
 func (s *sshSession) AdvertisedReferencesContext(context.Context) (*packp.AdvRefs, error) {
@@ -179,6 +179,22 @@ func (s *sshSession) UploadPack(_ context.Context, request *packp.UploadPackRequ
 	_ = in.Close() // this fails only if the server has finished, and its answer can still be read
 	response := packp.NewUploadPackResponse(request)
 	return response, response.Decode(io.NopCloser(s.out))
+}
+
+func (s *sshSession) ReceivePack(_ context.Context, request *packp.ReferenceUpdateRequest) (*packp.ReportStatus, error) {
+	in := s.in
+	s.in = nil
+	if err := request.Encode(in); err != nil {
+		return nil, err
+	}
+	_ = in.Close() // as in UploadPack
+	report := packp.NewReportStatus()
+	if err := report.Decode(s.out); err != nil {
+		return nil, err
+	}
+	// Hanging up sooner could cut the server's hooks short.
+	_, _ = io.Copy(io.Discard, s.out)
+	return report, report.Error()
 }
 
 func (s *sshSession) Close() error {

@@ -64,7 +64,7 @@ func serveSSH(t *testing.T, root, passphrase string) (g Git, address string) {
 			return ctx.User() == "git" && sshserver.KeysEqual(key, user.PublicKey())
 		},
 		Handler: func(s sshserver.Session) {
-			cmd := exec.Command("git", "upload-pack", filepath.Join(root, s.Command()[1]))
+			cmd := exec.Command("git", strings.TrimPrefix(s.Command()[0], "git-"), filepath.Join(root, s.Command()[1]))
 			cmd.Env, cmd.Stdout, cmd.Stderr = gitTestEnv(), s, s.Stderr()
 			in, _ := cmd.StdinPipe()
 			go func() { _, _ = io.Copy(in, s); in.Close() }()

@@ -26,7 +26,10 @@ import (
 )
 
 // Components are the controllers that Holdfast replaces. The one that would restore the others comes first.
-var Components = []string{"kustomize-controller", "helm-controller", "source-controller", "source-watcher", "notification-controller"}
+var Components = []string{
+	"kustomize-controller", "helm-controller", "source-controller", "source-watcher", "notification-controller",
+	"image-automation-controller", "image-reflector-controller",
+}
 
 // LeaseOf returns the name of a component's lease.
 func LeaseOf(component string) string { return component + "-leader-election" }
