@@ -169,7 +169,7 @@ func (s *syncing) catchUp(ctx context.Context, w world, units []object.ID) (foun
 	for _, unit := range units {
 		for _, id := range w.objects[unit].inventory() {
 			cache := s.view.caches[id.GroupKind()]
-			if cache == nil || w.objects[id] != nil || s.view.namespace != "" && id.Namespace != s.view.namespace {
+			if !slices.Contains(fluxKinds, id.GroupKind()) || w.objects[id] != nil || s.view.namespace != "" && id.Namespace != s.view.namespace {
 				continue
 			}
 			if live, err := s.api.Get(ctx, id, ""); err == nil && live != nil {

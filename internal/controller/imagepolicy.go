@@ -31,6 +31,7 @@ func reconcileImagePolicy(p *pass, i *reflectorv1.ImagePolicy) outcome {
 	if err != nil {
 		return stall("InvalidPolicy", err)
 	}
+	p.keepInputs()
 	repository, tags, obstacle := p.tagsFor(i)
 	if obstacle.verdict != absent {
 		return obstacle

@@ -45,6 +45,7 @@ func reconcileImageUpdateAutomation(p *pass, a *automationv1.ImageUpdateAutomati
 	if p.shadow {
 		return outcome{verdict: unchanged}
 	}
+	p.keepInputs()
 	repository, obstacle := p.repositoryOf(a)
 	if repository == nil {
 		return obstacle

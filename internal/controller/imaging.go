@@ -3,6 +3,8 @@ package controller
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"holdfast/internal/object"
 	"holdfast/internal/source"
 )
 
@@ -41,6 +44,11 @@ func newImaging(r *reconciler, sources *kind[*sourcev1.GitRepository]) *imaging 
 	}
 }
 
+// withoutImages keeps a unit that waits for all its objects from waiting for a scan.
+func withoutImages(ids []object.ID) []object.ID {
+	return slices.DeleteFunc(slices.Clone(ids), func(id object.ID) bool { return id.Group == object.ImageRepository.Group })
+}
+
 // queues lets a few passes at a time go to each host or repository.
 type queues struct {
 	width int
@@ -65,6 +73,14 @@ func (q *queues) enter(p *pass, key string, patience time.Duration) (_ context.C
 		giveUp()
 		cancel()
 		stop()
+	}
+}
+
+// keepInputs goes on watching the Secrets that earlier passes have read, in a pass that may not get to them.
+// A change that went unseen would leave the old content in use.
+func (p *pass) keepInputs() {
+	if known := p.node.memory.inputs; known.epoch == p.epoch {
+		p.subscribe(reads, slices.Collect(maps.Keys(known.data))...)
 	}
 }
 

@@ -323,7 +323,7 @@ func (z kustomizing) checked() []object.ID {
 				ids = append(ids, entry.ID)
 			}
 		}
-		return ids
+		return withoutImages(ids)
 	}
 	for _, check := range z.k.Spec.HealthChecks {
 		kind := schema.FromAPIVersionAndKind(cmp.Or(check.APIVersion, "apps/v1"), check.Kind).GroupKind()

@@ -76,7 +76,7 @@ func (m monitor) Superseded() bool {
 func (m monitor) AwaitHealthy(ids []object.ID, timeout time.Duration) error {
 	deadline, explain := time.After(timeout), time.NewTimer(visibleAfter/2)
 	for described := false; ; {
-		unready, units := m.unready(ids, nil)
+		unready, units := m.unready(withoutImages(ids), nil)
 		if unready == nil {
 			return nil
 		}
