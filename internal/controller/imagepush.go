@@ -21,8 +21,13 @@ import (
 
 // update is one run of an automation.
 func (p *pass) update(a *automationv1.ImageUpdateAutomation, repository *sourcev1.GitRepository, policies automationv1.ObservedPolicies, last *automated) outcome {
-	message, err := image.NewMessage(types.NamespacedName{Namespace: a.Namespace, Name: a.Name}, a.Spec.GitSpec.Commit)
-	if err != nil {
+	commit := a.Spec.GitSpec.Commit
+	message := image.Message{Template: commit.MessageTemplate, Data: image.TemplateData{
+		AutomationObject: types.NamespacedName{Namespace: a.Namespace, Name: a.Name}, Values: commit.MessageTemplateValues,
+	}}
+	if err := message.Check(); errors.Is(err, image.ErrRemovedField) {
+		return stall(automationv1.RemovedTemplateFieldReason, err)
+	} else if err != nil {
 		return stall(invalidSpecReason, err)
 	}
 	git, push, obstacle := p.pushOf(a, repository)
@@ -33,17 +38,17 @@ func (p *pass) update(a *automationv1.ImageUpdateAutomation, repository *sourcev
 	defer leave()
 	push.Done, push.Edit = last.done, func(draft *source.Draft) (edit source.Edit, err error) {
 		update := image.Update{Namespace: a.Namespace, Policies: policies}
-		if err = draft.Each(ctx, image.MayHaveMarkers, update.File); err == nil && update.Files != nil {
-			edit.Files = update.Files
-			edit.Message, err = message.For(update.Changed)
+		err = draft.Each(ctx, image.MayHaveMarkers, update.File)
+		if edit.Files, message.Data.Changed, last.skipped = update.Files, update.Changed, update.Skipped; err != nil || edit.Files == nil {
+			return edit, err
 		}
-		last.skipped = update.Skipped
-		return edit, err
+		if edit.Message, err = p.imaging.renderer.Message(ctx, message); err != nil {
+			return edit, fmt.Errorf("cannot make the commit message: %w", err)
+		}
+		return edit, nil
 	}
 	pushed, err := git.Push(ctx, p.imaging.fetcher, push)
-	if errors.Is(err, image.ErrRemovedField) {
-		return stall(automationv1.RemovedTemplateFieldReason, err)
-	} else if err != nil {
+	if err != nil {
 		return p.imagingFailed(automationv1.GitOperationFailedReason, err)
 	}
 	if last.done = pushed.Done; pushed.Commit != "" {

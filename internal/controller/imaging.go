@@ -12,6 +12,7 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
+	"holdfast/internal/isolate"
 	"holdfast/internal/object"
 	"holdfast/internal/source"
 )
@@ -30,6 +31,8 @@ type imaging struct {
 	// fetcher is not that of the sources, so a host that throttles a scan is still asked for what a sync needs.
 	fetcher       *source.Fetcher
 	scans, pushes queues
+	// renderer runs the templates of commit messages.
+	renderer *isolate.Pool
 
 	sources      *kind[*sourcev1.GitRepository]
 	repositories *kind[*reflectorv1.ImageRepository]
@@ -39,7 +42,7 @@ type imaging struct {
 func newImaging(r *reconciler, sources *kind[*sourcev1.GitRepository]) *imaging {
 	register(r, imageUpdateAutomationKind())
 	return &imaging{
-		fetcher: &source.Fetcher{CacheDir: r.options.CacheDir}, scans: queues{width: scansPerHost}, pushes: queues{width: 1},
+		fetcher: &source.Fetcher{CacheDir: r.options.CacheDir}, scans: queues{width: scansPerHost}, pushes: queues{width: 1}, renderer: isolate.NewPool(r.options.Limits),
 		sources: sources, repositories: register(r, imageRepositoryKind()), policies: register(r, imagePolicyKind()),
 	}
 }

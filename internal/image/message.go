@@ -11,7 +11,6 @@ import (
 	"text/template"
 
 	"github.com/Masterminds/sprig/v3"
-	automationv1 "github.com/fluxcd/image-automation-controller/api/v1"
 	"k8s.io/apimachinery/pkg/types"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 )
@@ -53,44 +52,51 @@ const (
 	longestMessage = 1 << 20
 )
 
+// Message is what a commit message is made of. It is plain data, so that a child process can run the template.
+type Message struct {
+	Template string
+	Data     TemplateData
+}
+
+// TemplateData is what a template sees.
+type TemplateData struct {
+	AutomationObject types.NamespacedName
+	Changed          Changed
+	Values           map[string]string
+}
+
 var (
 	// ErrRemovedField marks a template that was written for an older Flux.
 	ErrRemovedField = errors.New("spec.git.commit.messageTemplate uses .Updated or .Changed.ImageResult, which are gone; use .Changed.Changes, .Changed.Objects or .Changed.FileChanges")
-	removedField    = regexp.MustCompile(`evaluate field (Updated|ImageResult) `)
-	// costly matches the functions that turn a few bytes of template into any amount of work.
-	costly = regexp.MustCompile(`^(until|untilStep|seq|gen[A-Z].*|derivePassword|bcrypt|htpasswd)$`)
+	removedField    = regexp.MustCompile(`[\s$({]\.(Updated|Changed\.ImageResult)\b`)
+	action          = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
 )
 
-// Message makes commit messages.
-type Message struct {
-	template   *template.Template
-	automation types.NamespacedName
-	values     map[string]string
+// Check finds what is wrong with the template before there is anything to commit. It runs none of it.
+func (m Message) Check() error {
+	_, err := m.parse()
+	return err
 }
 
-// NewMessage parses an automation's template.
-func NewMessage(automation types.NamespacedName, spec automationv1.CommitSpec) (Message, error) {
-	functions := sprig.HermeticTxtFuncMap()
-	maps.DeleteFunc(functions, func(name string, _ any) bool { return costly.MatchString(name) })
-	parsed, err := template.New("spec.git.commit.messageTemplate").Funcs(functions).Parse(spec.MessageTemplate)
+func (m Message) parse() (*template.Template, error) {
+	parsed, err := template.New("spec.git.commit.messageTemplate").Funcs(sprig.HermeticTxtFuncMap()).Parse(m.Template)
 	if err != nil {
-		return Message{}, fmt.Errorf("%w; correct it", err)
+		return nil, fmt.Errorf("%w; correct it", err)
 	}
-	return Message{parsed, automation, spec.MessageTemplateValues}, nil
+	if slices.ContainsFunc(action.FindAllString(parsed.Root.String(), -1), removedField.MatchString) {
+		return nil, ErrRemovedField
+	}
+	return parsed, nil
 }
 
-// For returns the message of a commit with these changes.
-func (m Message) For(changed Changed) (string, error) {
+// Text runs the template, which may take any amount of time and memory.
+func (m Message) Text() (string, error) {
+	parsed, err := m.parse()
+	if err != nil {
+		return "", err
+	}
 	var text boundedText
-	err := m.template.Execute(&text, struct {
-		AutomationObject types.NamespacedName
-		Changed          Changed
-		Values           map[string]string
-	}{m.automation, changed, m.values})
-	switch {
-	case err != nil && removedField.MatchString(err.Error()):
-		return "", ErrRemovedField
-	case err != nil:
+	if err := parsed.Execute(&text, m.Data); err != nil {
 		return "", fmt.Errorf("%w; correct the template", err)
 	}
 	return cmp.Or(strings.TrimSpace(strings.ReplaceAll(string(text), "\x00", "")), defaultMessage) + "\n", nil

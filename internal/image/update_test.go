@@ -68,16 +68,13 @@ func TestMessage(t *testing.T) {
 		"{{ range .Changed.Changes }}{{ .Setter }} {{ .OldValue }} {{ .NewValue }};{{ end }}":                             "ns:app:tag v1 v2;\n",
 		"{{ range $file, $_ := .Changed.FileChanges }}{{ $file }};{{ end }}":                                              "a.yaml;b.yaml;\n",
 		"{{ range $o, $_ := .Changed.Objects }}{{ $o.APIVersion }}{{ $o.Kind }}{{ $o.Namespace }}{{ $o.Name }};{{ end }}": "v1Podna;v1Podnb;\n",
+		"Now .Updated {{ if .Values.Updated }}{{ end }}{{/* .Updated */}}":                                                "Now .Updated\n",
 		"{{ .Updated.Images }}":            "!which are gone",
 		"{{ .Changed.ImageResult }}":       "!which are gone",
 		`{{ env "HOME" }}`:                 "!not defined",
 		"{{ range 2000000 }}text{{ end }}": "!over 1 MiB",
 	} {
-		var got string
-		message, err := NewMessage(types.NamespacedName{Namespace: "ns", Name: "auto"}, automationv1.CommitSpec{MessageTemplate: text, MessageTemplateValues: map[string]string{"env": "prod"}})
-		if err == nil {
-			got, err = message.For(u.Changed)
-		}
+		got, err := Message{text, TemplateData{types.NamespacedName{Namespace: "ns", Name: "auto"}, u.Changed, map[string]string{"env": "prod"}}}.Text()
 		if !matches(got, err, want) {
 			t.Errorf("%s: got %q, %v; want %q", text, got, err, want)
 		}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"holdfast/internal/image"
 	"holdfast/internal/render"
 )
 
@@ -62,6 +63,12 @@ func (p *Pool) Release(ctx context.Context, chart *render.Chart, spec render.Rel
 		return render.Rendered{}, err
 	}
 	return *done.Rendered, nil
+}
+
+// Message is [image.Message.Text] in a child.
+func (p *Pool) Message(ctx context.Context, message image.Message) (string, error) {
+	done, err := p.run(ctx, order{Message: &message}, host{})
+	return done.Message, err
 }
 
 func (p *Pool) run(ctx context.Context, job order, about host) (report, error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
+	"holdfast/internal/image"
 	"holdfast/internal/render"
 )
 
@@ -31,6 +32,7 @@ type order struct {
 	Kustomization *render.KustomizationSpec `cbor:",omitempty"`
 	Release       *render.ReleaseSpec       `cbor:",omitempty"`
 	Chart         *render.Chart             `cbor:",omitempty"`
+	Message       *image.Message            `cbor:",omitempty"`
 	MayLookUp     bool                      `cbor:",omitempty"`
 	Memory        uint64                    `cbor:",omitempty"`
 
@@ -48,6 +50,7 @@ type report struct {
 
 	Result   *render.Result   `cbor:",omitempty"`
 	Rendered *render.Rendered `cbor:",omitempty"`
+	Message  string           `cbor:",omitempty"`
 	Err      string           `cbor:",omitempty"`
 }
 

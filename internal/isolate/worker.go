@@ -70,7 +70,9 @@ type worker struct {
 
 func (w worker) run(job order) (done report) {
 	var err error
-	if job.Kustomization != nil {
+	if job.Message != nil {
+		done.Message, err = job.Message.Text()
+	} else if job.Kustomization != nil {
 		done.Result = &render.Result{}
 		*done.Result, err = render.Kustomization(w, *job.Kustomization)
 	} else {
