@@ -231,6 +231,8 @@ type view struct {
 	changed chan struct{}
 	// These count the changes of the caches, and of the journals if the view is kept.
 	changes, journaled atomic.Int64
+	// forbidden is set from a refused watch until the next change is seen.
+	forbidden atomic.Bool
 	// namespace is what the view covers, or "" for the whole cluster.
 	namespace string
 }
@@ -257,6 +259,7 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 	for _, kind := range slices.Concat(fluxKinds, scanKinds) {
 		cache := watch.NewCache(watch.Query{Kind: kind, Namespace: namespace}, func() *resource { return &resource{} }, func(object.ID, *resource, *resource) {
 			v.changes.Add(1)
+			v.forbidden.Store(false)
 			select {
 			case v.changed <- struct{}{}:
 			default:
@@ -272,6 +275,8 @@ func (c *Client) followIn(ctx context.Context, namespace string) (*view, error) 
 				giveUp()
 			} else if !started {
 				fail(err)
+			} else if apierrors.IsForbidden(err) {
+				v.forbidden.Store(true)
 			}
 		})
 	}
