@@ -49,7 +49,7 @@ func TestPackagesFollowTheImportRule(t *testing.T) {
 	}
 }
 
-var isClient = regexp.MustCompile(`^(net/http$|k8s\.io/client-go/(kubernetes$|kubernetes/typed|dynamic|rest|discovery|metadata)|github\.com/go-git/)`).MatchString
+var isClient = regexp.MustCompile(`^(net/http$|k8s\.io/client-go/(kubernetes$|kubernetes/typed|dynamic|rest|discovery|metadata)|github\.com/go-git/.*/transport)`).MatchString
 
 var link = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 

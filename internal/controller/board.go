@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	reflectorv1 "github.com/fluxcd/image-reflector-controller/api/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"holdfast/internal/object"
@@ -85,6 +86,9 @@ type published struct {
 	farewell string
 	// appliedElsewhere is the revision that another shard's Kustomization is at.
 	appliedElsewhere string
+
+	// picked is what an ImagePolicy has chosen from a scan that this process made.
+	picked reflectorv1.ImageRef
 
 	// A source has these:
 	snapshot *source.Snapshot

@@ -44,6 +44,8 @@ func reconcileImagePolicy(p *pass, i *reflectorv1.ImagePolicy) outcome {
 	if latest.Digest, err = p.digestFor(i, repository, latest); err != nil {
 		return p.imagingFailed(reflectorv1.ReadOperationFailedReason, err)
 	}
+	p.publish(func(state *published) { state.picked = latest })
+	p.board.touch(statusTopic(p.id), follows)
 	return p.showLatest(i, latest).every(i.GetInterval())
 }
 

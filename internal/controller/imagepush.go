@@ -19,6 +19,8 @@ import (
 	"holdfast/internal/source"
 )
 
+var errOvertaken = errors.New("a policy has just changed")
+
 // update is one run of an automation.
 func (p *pass) update(a *automationv1.ImageUpdateAutomation, repository *sourcev1.GitRepository, policies automationv1.ObservedPolicies, last *automated) outcome {
 	commit := a.Spec.GitSpec.Commit
@@ -37,6 +39,9 @@ func (p *pass) update(a *automationv1.ImageUpdateAutomation, repository *sourcev
 	ctx, leave := p.imaging.pushes.enter(p, git.Repository(), remote{timeout: repository.Spec.Timeout}.patience())
 	defer leave()
 	push.Done, push.Edit = last.done, func(draft *source.Draft) (edit source.Edit, err error) {
+		if now, _ := p.choices(a); !maps.Equal(now, policies) {
+			return edit, errOvertaken
+		}
 		update := image.Update{Namespace: a.Namespace, Policies: policies}
 		err = draft.Each(ctx, image.MayHaveMarkers, update.File)
 		if edit.Files, message.Data.Changed, last.skipped = update.Files, update.Changed, update.Skipped; err != nil || edit.Files == nil {
@@ -48,7 +53,10 @@ func (p *pass) update(a *automationv1.ImageUpdateAutomation, repository *sourcev
 		return edit, nil
 	}
 	pushed, err := git.Push(ctx, p.imaging.fetcher, push)
-	if err != nil {
+	if errors.Is(err, errOvertaken) {
+		// The change has asked for another pass.
+		return outcome{verdict: pending}
+	} else if err != nil {
 		return p.imagingFailed(automationv1.GitOperationFailedReason, err)
 	}
 	if last.done = pushed.Done; pushed.Commit != "" {

@@ -116,7 +116,9 @@ func (p *pass) choices(a *automationv1.ImageUpdateAutomation) (_ automationv1.Ob
 		if !exists || policy.Status.LatestRef == nil || !selector.Matches(labels.Set(policy.Labels)) {
 			continue
 		}
-		if wasReady(policy) || policy.Spec.Suspend && readyOf(policy).Status == metav1.ConditionTrue {
+		// A choice from before a restart may be older than a tag that someone has committed since.
+		state, _ := p.look(id, follows)
+		if wasReady(policy) && (state.picked == *policy.Status.LatestRef || !p.serves(policy)) || policy.Spec.Suspend && readyOf(policy).Status == metav1.ConditionTrue {
 			picked[id.Name] = automationv1.ImageRef(*policy.Status.LatestRef)
 		}
 	}

@@ -58,6 +58,9 @@ func NewPolicy(spec reflectorv1.ImagePolicySpec) (p Policy, err error) {
 	if p.filter, err = regexp.Compile(filter.Pattern); err != nil {
 		return p, fmt.Errorf("spec.filterTags.pattern: %w; correct it", err)
 	}
+	if strings.Count(p.extract, "$") > 16 || len(p.extract) > 256 {
+		return p, errors.New("spec.filterTags.extract has more than 16 groups or 256 bytes; shorten it")
+	}
 	if p.choice.SemVer != nil {
 		if p.within, err = semver.NewConstraint(p.choice.SemVer.Range); err != nil {
 			return p, fmt.Errorf("spec.policy.semver.range %q is not a range; write it like 1.x or >=1.2.0", p.choice.SemVer.Range)

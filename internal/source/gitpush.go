@@ -239,7 +239,10 @@ func (r *gitRemote) send(ctx context.Context, commands []*packp.Command, options
 	request := packp.NewReferenceUpdateRequestFromCapabilities(offered.Capabilities)
 	request.Commands, request.Packfile = commands, io.NopCloser(bytes.NewReader(pack))
 	// Neither capability takes a value, so Set cannot fail.
-	if len(commands) > 1 && offered.Capabilities.Supports(capability.Atomic) {
+	if len(commands) > 1 {
+		if !offered.Capabilities.Supports(capability.Atomic) {
+			return errors.New("the server cannot move two refs at once; set only one of branch and refspec in spec.git.push")
+		}
 		_ = request.Capabilities.Set(capability.Atomic)
 	}
 	for _, key := range slices.Sorted(maps.Keys(options)) {
