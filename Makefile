@@ -19,6 +19,9 @@ helm_stamp = -X $(1)/internal/version.version=$(call version,$(1))
 SANDBOX_MODULE := sandbox/go.mod sandbox/go.sum
 CLUSTER := bin/controlplane bin/kubectl bin/helm bin/sandbox
 COMPILE := sandbox/compile.sh
+E2E := HOLDFAST_SANDBOX= ../bin/e2e.test -test.timeout=30m -test.v
+SERIAL := ^Test(Alone|Migration|GettingStarted|Image)$$
+BRIEF := grep --line-buffered -Ev '^=== (RUN|PAUSE|CONT)'
 PLATFORMS := linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 ARCHES := amd64 arm64
 
@@ -33,7 +36,11 @@ sandbox: $(CLUSTER) bin/helm3 ## Build the local cluster, kubectl and helm into 
 test: sandbox build ## Run every test, scenarios included
 	go test $$(go list ./... | grep -v '/e2e$$')
 	cd sandbox && go test ./internal/...
-	set -o pipefail; go test -count=1 -timeout=30m -v ./e2e | grep --line-buffered -Ev '^=== (RUN|PAUSE|CONT)'
+	go test -c -o bin/e2e.test ./e2e
+	@# Two halves, each with a sandbox of its own, since either alone leaves a core idle.
+	cd e2e; $(E2E) -test.run='$(SERIAL)' >../bin/e2e.log 2>&1 & serial=$$!; trap 'kill $$serial' INT; \
+		$(E2E) -test.skip='$(SERIAL)' 2>&1 | $(BRIEF); rest=$${PIPESTATUS[0]}; \
+		wait $$serial; serial=$$?; $(BRIEF) ../bin/e2e.log; exit $$((serial | rest))
 
 lint: $(LINT) ## Run go vet and golangci-lint on both modules
 	go vet ./...
