@@ -61,7 +61,7 @@ func (c *conversion) automate(w workload) {
 		c.note(policies["locked"].at(), "%s is locked, so its images get no policy; to have them updated, remove the lock and run this again", title)
 	case policies["automated"].text() != "true":
 		c.note(automated.at(), "%s is not automated, so its images get no policy; to have them updated, set fluxcd.io/automated: \"true\" and run this again", title)
-	case policiesOf(w...)["ignore"].text() == "true" || object.ReconcileDisabled.On(w[0].Object):
+	case w.ignored():
 		c.note(automated.at(), "%s is ignored, so its images get no policy; to have them updated, let it be applied and run this again", title)
 	case c.fluxd.on("git-readonly") || c.fluxd.on("registry-disable-scanning"):
 		c.note(automated.at(), "fluxd's flags kept it from updating images, so %s gets no policy; to have one, remove --git-readonly and --registry-disable-scanning", title)
@@ -72,6 +72,18 @@ func (c *conversion) automate(w workload) {
 	default:
 		c.automateContainers(w, policies)
 	}
+}
+
+// ignored goes by the last layer that says either, in the old words or the new.
+func (w workload) ignored() bool {
+	for _, i := range slices.Backward(w) {
+		if object.ReconcileDisabled.On(i.Object) {
+			return true
+		} else if ignore, ok := policiesOf(i)["ignore"]; ok || reconcileEnabled.On(i.Object) {
+			return ignore.text() == "true"
+		}
+	}
+	return false
 }
 
 func (c *conversion) automateContainers(w workload, policies map[string]annotation) {
@@ -177,10 +189,12 @@ func dropAnnotations(i *item) {
 // declarePolicy adds a policy with whatever it needs beside it, and returns its name.
 func (c *conversion) declarePolicy(name, image, versions string) string {
 	f := c.open(path.Join(c.home(), imagesFile))
-	// claim reports whether a name was free, and takes it.
+	// claim reports whether a name was free, and takes it. A policy's must be free in every cluster, since an
+	// automation writes to each marker that names one of its policies.
 	claim := func(kind, name string) bool {
 		return !slices.ContainsFunc(c.items, func(i *item) bool {
-			return i.GetKind() == kind && i.GetName() == name && i.GetNamespace() == c.Namespace && (c.synced(i.file.name) || i.file == f)
+			return i.GetKind() == kind && i.GetName() == name &&
+				(kind == "ImagePolicy" || i.GetNamespace() == c.Namespace && (c.synced(i.file.name) || i.file == f))
 		}) && c.first(kind+" "+name)
 	}
 	interval := c.fluxd.text("automation-interval", c.fluxd.text("registry-poll-interval", "5m"))

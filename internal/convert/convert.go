@@ -71,6 +71,8 @@ type conversion struct {
 	obstacles []Note
 	notes     []Note
 	told      map[string]bool
+	// otherFluxd is the repository's only fluxd, if it syncs other paths than the given ones.
+	otherFluxd *item
 	// repositories has the ImageRepository that was made for each image.
 	repositories map[string]string
 }
@@ -83,10 +85,14 @@ func Repository(files fs.FS, options Options) (Result, error) {
 	}
 	c := &conversion{Options: options, tree: t, told: map[string]bool{}, repositories: map[string]string{}}
 	c.layout = readLayout(t)
-	if err := c.readDaemons(); err != nil {
+	if err := c.readFluxd(); err != nil {
 		return Result{}, err
 	}
 	if err := c.findTargets(); err != nil {
+		return Result{}, err
+	}
+	c.reportOtherFluxd()
+	if err := c.readOperator(); err != nil {
 		return Result{}, err
 	}
 	if err := c.reportUnread(); err != nil {

@@ -105,8 +105,8 @@ func (i *item) daemonFlags() flags {
 	return parseFlags(args)
 }
 
-// readDaemons finds the flags of fluxd and the Helm Operator, and keeps the repository from starting them again.
-func (c *conversion) readDaemons() error {
+// readFluxd finds the flags of fluxd, and keeps the repository from starting it again.
+func (c *conversion) readFluxd() error {
 	var args []flag
 	for _, arg := range c.Flags {
 		args = append(args, flag{arg, commandLine})
@@ -114,13 +114,7 @@ func (c *conversion) readDaemons() error {
 	given := parseFlags(args)
 	var all, candidates []*item
 	for _, i := range c.items {
-		switch daemonOf(i.node) {
-		case helmOperator:
-			if own := i.daemonFlags(); c.operator == nil || len(own) > 0 && (len(c.operator) == 0 || c.layout.patches[i.file.name]) {
-				c.operator = own
-			}
-			c.stop(i, "the Helm Operator")
-		case fluxd:
+		if daemonOf(i.node) == fluxd {
 			all = append(all, i)
 			if own := i.daemonFlags(); own["git-url"].value != "" && (given["git-path"].value == "" || slices.Equal(own.paths(), given.paths())) {
 				candidates = append(candidates, i)
@@ -131,7 +125,10 @@ func (c *conversion) readDaemons() error {
 		candidates = patches
 	}
 	if len(all) == 1 {
-		candidates = all
+		own := all[0].daemonFlags()
+		if candidates = all; given["git-path"].value != "" && own["git-path"].value != "" && !slices.Equal(own.paths(), given.paths()) {
+			c.otherFluxd, all, candidates = all[0], nil, nil
+		}
 	}
 	// Given flags alone say nothing of manifest generation, so a .flux.yaml is taken to be in use.
 	c.fluxd = flags{"manifest-generation": {"true", commandLine}}
@@ -148,6 +145,47 @@ func (c *conversion) readDaemons() error {
 	maps.Copy(c.fluxd, given)
 	return c.checkDurations()
 }
+
+// reportOtherFluxd tells of a lone fluxd whose paths are not the given ones.
+func (c *conversion) reportOtherFluxd() {
+	i := c.otherFluxd
+	if i == nil {
+		return
+	}
+	c.note(i.daemonFlags()["git-path"].at, "this fluxd syncs other paths, so only the given flags were used; pass all that your cluster's fluxd has, such as --git-url and --git-branch")
+	if c.synced(i.file.name) && text(i.node, "spec", "replicas") != "0" {
+		c.obstacle(i.at(), "this would start a fluxd of other paths again; pass its --git-path, or set replicas: 0 here once what it syncs is converted")
+	}
+}
+
+// readOperator finds the flags of the Helm Operator, and stops those that are synced. Others may be another cluster's.
+func (c *conversion) readOperator() error {
+	all := slices.DeleteFunc(slices.Clone(c.items), func(i *item) bool { return daemonOf(i.node) != helmOperator })
+	synced := slices.DeleteFunc(slices.Clone(all), func(i *item) bool { return !c.synced(i.file.name) })
+	for _, i := range synced {
+		c.stop(i, "the Helm Operator")
+	}
+	if len(synced) > 0 {
+		all = synced
+	}
+	// A patch's flags take the place of its base's, and a patch with none says nothing.
+	overrides := func(i *item) bool { return c.layout.patches[i.file.name] && len(i.daemonFlags()) > 0 }
+	deciding := slices.DeleteFunc(slices.Clone(all), func(i *item) bool {
+		return !overrides(i) && slices.ContainsFunc(all, func(other *item) bool {
+			return other.GetName() == i.GetName() && (c.layout.patches[i.file.name] && !c.layout.patches[other.file.name] ||
+				overrides(other) && (len(synced) > 0 && c.targets != nil || c.layout.beside(other.file.name)[i.file.name]))
+		})
+	})
+	for _, i := range deciding {
+		// Where they disagree, Helm 2 is the answer that installs nothing twice.
+		if own := i.daemonFlags(); c.operator == nil || own.helm2() && !c.operator.helm2() {
+			c.operator = own
+		}
+	}
+	return c.checkDurations()
+}
+
+func (f flags) helm2() bool { return strings.Contains(f.text("enabled-helm-versions", "v2"), "v2") }
 
 func (c *conversion) checkDurations() error {
 	for _, f := range []flags{c.fluxd, c.operator} {

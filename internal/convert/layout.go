@@ -61,6 +61,8 @@ func (o *overlay) list(keys ...string) (all []*yaml.Node) {
 
 func (o *overlay) renames() bool { return text(o.node, "namePrefix")+text(o.node, "nameSuffix") != "" }
 
+func (o *overlay) isComponent() bool { return text(o.node, "kind") == "Component" }
+
 // reach calls visit for each file that building a folder reads.
 func (l layout) reach(dir string, visit func(name string, s setting)) {
 	var descend func(name string, s setting, above []string)
@@ -100,6 +102,20 @@ func (l layout) beside(file string) map[string]bool {
 	return all
 }
 
+// scope returns the files whose objects an overlay transforms. A Component transforms those of whatever includes it.
+func (l layout) scope(dir string) map[string]bool {
+	all := map[string]bool{}
+	for dirs, n := []string{dir}, 0; n < len(dirs); n++ {
+		maps.Copy(all, l.reads(dirs[n]))
+		for parent, o := range l.overlays {
+			if l.overlays[dirs[n]].isComponent() && slices.Contains(o.resources, dirs[n]) && !slices.Contains(dirs, parent) {
+				dirs = append(dirs, parent)
+			}
+		}
+	}
+	return all
+}
+
 // tops lists the overlays that no other includes.
 func (l layout) tops() []string {
 	tops := maps.Clone(l.overlays)
@@ -112,8 +128,9 @@ func (l layout) tops() []string {
 }
 
 // settings lists the different ways in which overlays use a file. Overlays that are not synced count too, since they share it.
-func (l layout) settings(file string) (all []setting) {
-	for _, top := range l.tops() {
+// The folders in built are built by themselves, even if another includes them.
+func (l layout) settings(file string, built ...string) (all []setting) {
+	for _, top := range append(l.tops(), built...) {
 		l.reach(top, func(name string, s setting) {
 			if name == file && !slices.Contains(all, s) {
 				all = append(all, s)

@@ -1,7 +1,10 @@
 package convert
 
 import (
+	"cmp"
 	"maps"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -57,7 +60,15 @@ func (c *conversion) convertObjects() {
 			c.note(i.at("metadata"), "%s %s names no namespace, and fluxd put it in %s; name that here", i.GetKind(), i.GetName(), c.defaultNamespace())
 		}
 	}
+	for dir, o := range c.layout.overlays {
+		if c.synced(o.file.name) {
+			c.reportIgnores(dir, o)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(c.files)) {
+		if c.inPlainTarget(name) {
+			c.convertBooleans(c.files[name])
+		}
 		if f := c.files[name]; len(f.items) > 0 && c.synced(name) {
 			if _, err := object.Decode(name, f.data, object.Kustomize); err != nil {
 				c.obstacle(object.Origin{File: name}, "fluxd read this file, and a Kustomization would not (%v)", err)
@@ -66,10 +77,76 @@ func (c *conversion) convertObjects() {
 	}
 }
 
+// convertBooleans keeps the meaning of a bare yes or off in a file that kustomize did not read before.
+func (c *conversion) convertBooleans(f *file) {
+	var found []*yaml.Node
+	for _, i := range f.items {
+		// A release is converted or left as a whole. The other kinds, like metadata, take only text.
+		if i.isOldRelease() || i.GetAPIVersion() == "v1" && (i.GetKind() == "ConfigMap" || i.GetKind() == object.Secret.Kind) {
+			continue
+		}
+		for _, e := range entries(i.node) {
+			if e.key.Value != "metadata" && e.key.Value != "sops" {
+				found = append(found, bareBooleans(e.value)...)
+			}
+		}
+	}
+	// An object that is listed again through an alias has the same nodes.
+	slices.SortFunc(found, func(a, b *yaml.Node) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
+	if found = slices.Compact(found); !f.encrypted() {
+		f.spellBooleans(found)
+		return
+	}
+	for _, node := range found {
+		c.note(f.at(node), "fluxd read this %s as a boolean, and it is now text; write %s with sops", node.Value, oldBooleans[strings.ToLower(node.Value)])
+	}
+}
+
+// oldIgnore also matches the key in a JSON patch's path.
+var oldIgnore = regexp.MustCompile(`(^|[^.\w])(fluxcd\.io|flux\.weave\.works)(/|~1)ignore\b`)
+
+// reportIgnores finds the annotation where an overlay sets it, other than by a patch that is an object in a file.
+func (c *conversion) reportIgnores(dir string, o *overlay) {
+	const advice = "this ignore annotation no longer has an effect, and is not rewritten here; use %s with the value %s, or enabled in place of false"
+	names := func(node *yaml.Node) bool { return oldIgnore.MatchString(node.Value) }
+	search := func(f *file) {
+		for _, document := range f.documents {
+			walk(document, func(node *yaml.Node) {
+				if names(node) {
+					c.obstacle(f.at(node), advice, object.ReconcileDisabled.Key, object.ReconcileDisabled.Value)
+				}
+			})
+		}
+	}
+	search(o.file)
+	for _, name := range o.patches {
+		if f := c.files[name]; f != nil && len(f.items) == 0 {
+			search(f)
+		}
+	}
+	for _, rule := range o.list("transformers") {
+		for name := range c.layout.reads(path.Join(dir, text(rule))) {
+			if f := c.files[name]; f != nil {
+				search(f)
+			}
+		}
+	}
+}
+
+// reconcileEnabled is how a patch takes back its base's [object.ReconcileDisabled].
+var reconcileEnabled = object.Switch{Key: object.ReconcileDisabled.Key, Value: "enabled"}
+
 func (c *conversion) convertIgnore(i *item) {
 	ignore, ok := policiesOf(i)["ignore"]
-	switch value := ignore.text(); {
-	case !ok || value != "true" && value != "sync_only" || object.ReconcileDisabled.On(i.Object):
+	value := ignore.text()
+	ignored := value == "true" || value == "sync_only"
+	switch {
+	case !ok || object.ReconcileDisabled.On(i.Object):
+	case !ignored && (!c.layout.patches[i.file.name] || reconcileEnabled.On(i.Object)):
+	case !ignored && !i.editable("metadata", "annotations"):
+		c.obstacle(ignore.at(), "this patch would no longer have an ignored %s %s applied: %s", i.GetKind(), i.GetName(), whyNotEditable)
+	case !ignored:
+		i.file.replace(ignore.entry, reconcileEnabled.Key+": "+reconcileEnabled.Value)
 	case !i.editable("metadata", "annotations"):
 		c.obstacle(ignore.at(), "%s %s was ignored and would now be applied: %s", i.GetKind(), i.GetName(), whyNotEditable)
 	default:

@@ -46,7 +46,7 @@ func (c *conversion) convertReleases() {
 			c.note(i.at(), "HelmRelease %s is outside --git-path, and is left as it is; convert it with the paths of the cluster that it belongs to", i.GetName())
 		}
 	}
-	selectors := c.readSelectors()
+	selectors := append(c.readSelectors(), c.reportDormant()...)
 	holdTogether(releases, selectors)
 	for _, r := range releases {
 		if c.obstacles = append(c.obstacles, r.obstacles...); r.obstacles != nil {
@@ -93,12 +93,8 @@ func (c *conversion) planRelease(i *item) *release {
 
 // place finds the namespace that a release ends up in.
 func (c *conversion) place(r *release) {
-	settings := c.layout.settings(r.file.name)
-	if settings == nil {
-		settings = []setting{{}}
-	}
 	var namespaces []string
-	for _, s := range settings {
+	for _, s := range c.settings(r.file.name) {
 		if s.renamed {
 			r.refuse(r.at("metadata", "name"), "an overlay's namePrefix or nameSuffix would part it from its source and its release; convert it by hand")
 		}
@@ -127,7 +123,7 @@ const leaveHelm2 = "move the release to Helm 3 with helm 2to3 convert"
 func (c *conversion) checkHelmVersion(r *release) {
 	version := r.old.HelmVersion
 	if version == "" && c.operator != nil {
-		if version = "v3"; strings.Contains(c.operator.text("enabled-helm-versions", "v2"), "v2") {
+		if version = "v3"; c.operator.helm2() {
 			version = "v2"
 		}
 	}
@@ -210,16 +206,15 @@ func (r *release) rewrite() {
 		r.file.insert(r.find("spec"), r.spec.lines()...)
 		r.file.add(r.source)
 	}
-	r.spellBooleans()
+	r.file.spellBooleans(bareBooleans(r.find("spec", "values").value))
 }
 
 var oldBooleans = map[string]string{"y": "true", "yes": "true", "on": "true", "n": "false", "no": "false", "off": "false"}
 
-// spellBooleans rewrites a bare yes or off in the values. Flux v1 read it as a boolean, and kustomize reads it as text.
-func (r *release) spellBooleans() {
+// bareBooleans lists each value like yes or off. Flux v1 read it as a boolean, and kustomize reads it as text.
+func bareBooleans(root *yaml.Node) (found []*yaml.Node) {
 	keys := map[*yaml.Node]bool{}
-	var found []*yaml.Node
-	walk(r.find("spec", "values").value, func(node *yaml.Node) {
+	walk(root, func(node *yaml.Node) {
 		for _, e := range entries(node) {
 			keys[e.key] = true
 		}
@@ -229,7 +224,11 @@ func (r *release) spellBooleans() {
 			found = append(found, node)
 		}
 	})
+	return found
+}
+
+func (f *file) spellBooleans(found []*yaml.Node) {
 	for _, node := range slices.Backward(found) {
-		r.file.set(node, oldBooleans[strings.ToLower(node.Value)])
+		f.set(node, oldBooleans[strings.ToLower(node.Value)])
 	}
 }

@@ -37,6 +37,7 @@ func (c *conversion) readSelectors() (all []selector) {
 				all = append(all, s)
 			}
 		}
+		all = append(all, c.readMovers(dir)...)
 		for _, rule := range o.list("configurations", "transformers", "replacements", "vars") {
 			nodes := []*yaml.Node{rule}
 			if f := c.files[path.Join(dir, text(rule)+text(rule, "path"))]; f != nil {
@@ -53,11 +54,78 @@ func (c *conversion) readSelectors() (all []selector) {
 	return all
 }
 
+var movingTransformer = regexp.MustCompile(`^(Namespace|Prefix|Suffix|PrefixSuffix)Transformer$`)
+
+// readMovers finds what changes namespaces or names in ways that [layout.reach] does not follow.
+func (c *conversion) readMovers(dir string) (all []selector) {
+	o := c.layout.overlays[dir]
+	for _, key := range []string{"namespace", "namePrefix", "nameSuffix"} {
+		if o.isComponent() && text(o.node, key) != "" {
+			all = append(all, selector{file: o.file, node: find(o.node, key).key, reaches: c.layout.scope(dir),
+				remedy: "a Component's " + key + " changes the name of its release; write the result in the HelmRelease, or convert it by hand"})
+		}
+	}
+	for _, rule := range o.list("transformers") {
+		if slices.ContainsFunc(c.transformers(dir, rule), func(node *yaml.Node) bool {
+			return holds(node, func(n *yaml.Node) bool { return movingTransformer.MatchString(text(n, "kind")) })
+		}) {
+			all = append(all, selector{file: o.file, node: rule, reaches: c.layout.scope(dir),
+				remedy: "this transformer may change its namespace or name, and so its release's; use the kustomization file's namespace in its place, or write the result in the HelmRelease"})
+		}
+	}
+	return all
+}
+
+// transformers returns the documents of an entry under transformers, which is a file, a folder or inline text.
+func (c *conversion) transformers(dir string, rule *yaml.Node) []*yaml.Node {
+	documents, _ := object.Documents("", []byte(text(rule))) // what does not parse is no transformer
+	for name := range c.layout.reads(path.Join(dir, text(rule))) {
+		if f := c.files[name]; f != nil {
+			documents = append(documents, f.documents...)
+		}
+	}
+	return documents
+}
+
+// reportDormant finds the kustomization files that fluxd never ran, and that would now change what is applied.
+func (c *conversion) reportDormant() (all []selector) {
+	run := map[string]bool{}
+	for dir := range c.layout.overlays {
+		if c.inPlainTarget(dir) && !within(dir, c.patchedHome()) {
+			maps.Copy(run, c.layout.reads(dir))
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(c.layout.overlays)) {
+		o := c.layout.overlays[dir]
+		for _, e := range entries(o.node) {
+			if run[o.file.name] && !slices.Contains([]string{"apiVersion", "kind", "resources", "bases"}, e.key.Value) {
+				c.obstacle(o.file.at(e.key), "fluxd did not run this file, so its %s would now take effect for the first time; remove it, or add the .flux.yaml that fluxd built it with, and run this again", e.key.Value)
+				all = append(all, selector{file: o.file, node: e.key, reaches: c.layout.scope(dir),
+					remedy: "this would change it for the first time; settle that"})
+			}
+		}
+	}
+	return all
+}
+
+// admits reports whether a field of a patch's target, which is a pattern, lets a value pass. One that does not parse may.
+func admits(target *yaml.Node, field, value string) bool {
+	matches, err := regexp.MatchString("^(?:"+cmp.Or(text(target, field), ".*")+")$", value)
+	return matches || err != nil
+}
+
 func (c *conversion) readPatch(o *overlay, patch *yaml.Node) (selector, bool) {
 	s := selector{file: o.file, node: patch, target: find(patch, "target").value}
 	inline := text(patch) + text(patch, "patch")
 	targeted := text(s.target, "group") == oldHelmGroup ||
 		text(s.target, "kind") == "HelmRelease" && text(s.target, "group") == "" && text(s.target, "version") != "v2"
+	// A loose target picks releases among other kinds, and would pick their new sources too.
+	loose := !targeted && len(entries(s.target)) > 0 &&
+		admits(s.target, "kind", "HelmRelease") && admits(s.target, "group", oldHelmGroup) && admits(s.target, "version", "v1")
+	if loose {
+		s.reaches, s.remedy = c.layout.scope(path.Dir(o.file.name)), "this patch's target may pick it, and its new source too; name one kind in the target"
+		return s, true
+	}
 	if !targeted && !oldReleaseAPI.MatchString(inline) {
 		return s, false
 	}
@@ -82,8 +150,7 @@ func (c *conversion) readPatch(o *overlay, patch *yaml.Node) (selector, bool) {
 }
 
 func (s selector) picks(r *release) bool {
-	matches, err := regexp.MatchString("^(?:"+cmp.Or(text(s.target, "name"), ".*")+")$", r.GetName())
-	return s.reaches[r.file.name] && (matches || err != nil)
+	return s.reaches[r.file.name] && admits(s.target, "name", r.GetName())
 }
 
 // retarget points the patch at the new kind, once its releases are of it.

@@ -146,6 +146,26 @@ func (c *conversion) synced(name string) bool {
 	return c.targets == nil || slices.ContainsFunc(c.targets, func(t target) bool { return t.reads[name] || !t.built && within(name, t.dir) })
 }
 
+// inPlainTarget reports whether fluxd applied a file as it is written.
+func (c *conversion) inPlainTarget(name string) bool {
+	return slices.ContainsFunc(c.targets, func(t target) bool { return t.plain() && within(name, t.dir) })
+}
+
+// settings lists the ways in which a file is used, by the targets and by all overlays.
+func (c *conversion) settings(name string) []setting {
+	var built []string
+	for _, t := range c.targets {
+		if t.built {
+			built = append(built, t.dir)
+		}
+	}
+	all := c.layout.settings(name, built...)
+	if all == nil || c.inPlainTarget(name) {
+		all = append(all, setting{})
+	}
+	return all
+}
+
 // patchedHome is the folder of the overlays that apply patch files.
 func (c *conversion) patchedHome() string { return c.home() + "-patched" }
 
