@@ -190,7 +190,7 @@ func (d *Dispatcher) connect(ctx context.Context, from *v1beta3.Provider, keys *
 	if p.address, err = url.Parse(cmp.Or(text("address"), spec.Address, s.address)); err != nil || p.address.Host == "" {
 		return p, nil, errors.New("it has no address, or one that is no URL; set spec.address, or address in its Secret")
 	}
-	if proxy := cmp.Or(text("proxy"), spec.Proxy); proxy != "" && access.Proxy == nil { //nolint:staticcheck // still in users' files
+	if proxy := cmp.Or(text("proxy"), spec.Proxy); proxy != "" && access.Proxy == nil {
 		if access.Proxy, err = url.Parse(proxy); err != nil {
 			return p, nil, errors.New("its proxy is no URL; correct it")
 		}

@@ -95,8 +95,8 @@ func (e Event) as(a *v1beta3.Alert) Event {
 			all[name] = value
 		}
 	}
-	if maps.Copy(all, a.Spec.EventMetadata); a.Spec.Summary != "" { //nolint:staticcheck // still in users' files
-		all["summary"] = a.Spec.Summary //nolint:staticcheck // as above
+	if maps.Copy(all, a.Spec.EventMetadata); a.Spec.Summary != "" {
+		all["summary"] = a.Spec.Summary
 	}
 	maps.Copy(all, e.Metadata)
 	e.Metadata = all

@@ -87,7 +87,7 @@ func (s *session) printSync(ctx context.Context, c *client.Client, target string
 		for _, unit := range result.Units {
 			s.printProblem(result.Status, unit)
 		}
-		say(s.Out, "%s %.1fs", s.paint(colourOf(result.State), result.Status.Verdict()), time.Since(started).Seconds())
+		say(s.Out, "%s %.1fs", s.paint(colourOf(result.State), result.Verdict()), time.Since(started).Seconds())
 	}
 	return result.Status, nil
 }

@@ -100,14 +100,15 @@ func (c *conversion) targetsOf(dir string) (targets []target) {
 
 // readGenerators returns the commands of a .flux.yaml and its patch file, and reports its updaters.
 func (c *conversion) readGenerators(f *file) (generators []*yaml.Node, patch string) {
-	for _, document := range f.documents {
-		if updaters := find(document, "commandUpdated", "updaters"); len(elements(updaters.value)) > 0 {
-			c.note(f.at(updaters.key), "updaters are no longer run; an image is updated where its line has a marker, so mark the lines that these commands wrote")
-		}
-		generators = slices.Concat(elements(find(document, "commandUpdated", "generators").value), elements(find(document, "patchUpdated", "generators").value))
-		return generators, text(document, "patchUpdated", "patchFile")
+	if len(f.documents) == 0 {
+		return nil, ""
 	}
-	return nil, ""
+	document := f.documents[0]
+	if updaters := find(document, "commandUpdated", "updaters"); len(elements(updaters.value)) > 0 {
+		c.note(f.at(updaters.key), "updaters are no longer run; an image is updated where its line has a marker, so mark the lines that these commands wrote")
+	}
+	generators = slices.Concat(elements(find(document, "commandUpdated", "generators").value), elements(find(document, "patchUpdated", "generators").value))
+	return generators, text(document, "patchUpdated", "patchFile")
 }
 
 // builtBy returns the folder that a generator gives to kustomize, or reports that it does something else.
