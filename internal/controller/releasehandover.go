@@ -55,16 +55,23 @@ func (g *releasing) mayStore(unit object.ID) (bool, error) {
 }
 
 // heir returns another HelmRelease that names the same Helm release, as after a rename.
-func (g *releasing) heir() (object.ID, bool) {
+// One that stays comes before one that is about to go too, and could end before it has passed on what it inherits.
+func (g *releasing) heir() (heir object.ID, found bool) {
 	for _, id := range g.helmReleases.cache.IDs() {
 		other, exists := g.helmReleases.cache.Get(id)
 		if !exists || id == g.id || other.DeletionTimestamp != nil || release.TargetOf(other) != g.job.Want.Target || g.sites.of(id) != g.site {
 			continue
 		}
 		// In doubt it is one, since that deletes nothing.
-		if allowed, err := g.mayStore(id); allowed || err != nil {
-			return id, true
+		if allowed, err := g.mayStore(id); !allowed && err == nil {
+			continue
+		}
+		g.board.mu.Lock()
+		leaving := g.board.leaving(id)
+		g.board.mu.Unlock()
+		if heir, found = id, true; !leaving {
+			break
 		}
 	}
-	return object.ID{}, false
+	return heir, found
 }

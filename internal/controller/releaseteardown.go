@@ -15,6 +15,7 @@ func tearDownHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 	}
 	g := newReleasing(p, r)
 	if heir, found := g.heir(); found {
+		defer p.board.wake(heir)
 		return outcomeOf(p.cluster.Bequeath(p.ctx, p.id, heir))
 	}
 	if _, taken := g.rival(); taken {
