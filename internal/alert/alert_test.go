@@ -179,11 +179,11 @@ func TestRetries(t *testing.T) {
 		{answer{status: 400}, 0, -1},
 		{answer{status: 403}, 0, -1},
 		{answer{status: 429, header: http.Header{"Retry-After": {"2.5"}}}, 0, 2500 * time.Millisecond},
-		{answer{status: 429, header: http.Header{"Retry-After": {"86400"}}}, 0, longestWait},
+		{answer{status: 429, header: http.Header{"Retry-After": {"86400"}}}, 0, -1},
 		{answer{status: 429, header: http.Header{"Retry-After": {now.Add(9 * time.Second).UTC().Format(http.TimeFormat)}}}, 0, 9 * time.Second},
 		{answer{status: 429, body: []byte(`{"parameters":{"retry_after":7}}`)}, 0, 7 * time.Second},
 		{answer{status: 429, body: []byte(`{"retry_after_ms":300}`)}, 0, 300 * time.Millisecond},
-		{answer{status: 403, header: http.Header{"X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset": {"1030"}}}, 0, 30 * time.Second},
+		{answer{status: 403, header: http.Header{"X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset": {"1030"}}}, 0, 31 * time.Second},
 	} {
 		if wait, again := test.retryAfter(test.attempt, now); again != (test.want > 0) || again && wait != test.want {
 			t.Errorf("case %d waits %s, and tries again: %t", i, wait, again)

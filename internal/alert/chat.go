@@ -31,6 +31,12 @@ func (e Event) plain(most int) string {
 
 var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
+// slackPassing has the errors that another attempt may not meet, and the status that each amounts to.
+var slackPassing = map[string]int{
+	"ratelimited": http.StatusTooManyRequests, "rate_limited": http.StatusTooManyRequests, "request_timeout": http.StatusRequestTimeout,
+	"internal_error": http.StatusInternalServerError, "service_unavailable": http.StatusServiceUnavailable,
+}
+
 // slack takes 3,000 characters in a block. Its API reports a failure in the body.
 func slack(p provider, e Event) ([]request, error) {
 	block := func(text string) fields {
@@ -53,7 +59,7 @@ func slack(p provider, e Event) ([]request, error) {
 		if json.Unmarshal(body, &answer) != nil || answer.Error == "" {
 			return 0, ""
 		}
-		return http.StatusBadRequest, answer.Error
+		return cmp.Or(slackPassing[answer.Error], http.StatusBadRequest), answer.Error
 	}
 	return []request{r}, nil
 }

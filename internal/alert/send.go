@@ -15,8 +15,8 @@ import (
 
 const (
 	attempts = 4
-	// longestWait bounds a pause between attempts, whatever the service asks for.
-	longestWait = 2 * time.Minute
+	// longestWait is the window of GitHub's rate limit, which may ban whoever comes back early. A service that asks for more is given up on.
+	longestWait = time.Hour
 )
 
 // answer is how one attempt has ended. Status is 0 if the service has not answered.
@@ -29,8 +29,8 @@ type answer struct {
 // retryAfter says whether to try again, and when.
 func (a answer) retryAfter(attempt int, now time.Time) (wait time.Duration, again bool) {
 	// GitHub throttles with 403 too, and GitLab answers 409 to two statuses at once.
-	spent := a.header.Get("X-Ratelimit-Remaining") == "0"
-	throttled := a.status == http.StatusTooManyRequests || a.status == http.StatusForbidden && (spent || a.header.Get("Retry-After") != "")
+	spent, secondary := a.header.Get("X-Ratelimit-Remaining") == "0", bytes.Contains(a.body, []byte("secondary rate limit"))
+	throttled := a.status == http.StatusTooManyRequests || a.status == http.StatusForbidden && (spent || secondary || a.header.Get("Retry-After") != "")
 	if again = throttled || a.status == 0 || a.status >= 500 || a.status == http.StatusConflict || a.status == http.StatusRequestTimeout; !again {
 		return 0, false
 	}
@@ -46,11 +46,20 @@ func (a answer) retryAfter(attempt int, now time.Time) (wait time.Duration, agai
 	if date, err := http.ParseTime(a.header.Get("Retry-After")); err == nil {
 		seconds = date.Sub(now).Seconds()
 	} else if reset, err := strconv.ParseInt(a.header.Get("X-Ratelimit-Reset"), 10, 64); err == nil && spent && seconds == 0 {
-		seconds = float64(reset - now.Unix())
+		seconds = float64(reset - now.Unix() + 1)
 	}
-	seconds = cmp.Or(seconds, said.Parameters.Seconds, said.Milliseconds/1000)
-	if wait = time.Second << (2 * attempt); seconds > 0 {
-		wait = time.Duration(min(seconds, longestWait.Seconds()) * float64(time.Second))
+	switch seconds = cmp.Or(seconds, said.Parameters.Seconds, said.Milliseconds/1000); {
+	case seconds > (longestWait + time.Minute).Seconds(): // clocks differ
+		return 0, false
+	case seconds > 0:
+		wait = time.Duration(seconds * float64(time.Second))
+	case secondary:
+		wait = time.Minute << attempt
+	case throttled:
+		// Google Chat and Opsgenie count by the minute, so the last wait outlasts one.
+		wait = time.Second << (3 * attempt)
+	default:
+		wait = time.Second << (2 * attempt)
 	}
 	return wait, attempt+1 < attempts
 }
