@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/fluxcd/notification-controller/api/v1beta3"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"holdfast/internal/health"
@@ -88,23 +87,36 @@ func (d *Dispatcher) Run(ctx context.Context) {
 }
 
 func (d *Dispatcher) route(ctx context.Context, a *v1beta3.Alert, e Event) {
+	job, wanted := d.address(a, e)
+	// What the service has no use for must not push anything out of its queue.
+	if p := d.directory.Provider(providerOf(a)); wanted && p != nil {
+		wanted = services[p.Spec.Type].takes(job.event)
+	}
+	// A recovery that is not sent still makes the next failure news.
+	if fresh := (wanted || e.Well) && d.fresh(string(a.UID)+e.subject(), e); fresh && wanted {
+		d.enqueue(ctx, job)
+	}
+}
+
+// address returns the event as an Alert would send it, if it would.
+func (d *Dispatcher) address(a *v1beta3.Alert, e Event) (job delivery, wanted bool) {
 	if d.noCrossNamespace && a.Namespace != e.InvolvedObject.Namespace {
-		return
+		return job, false
 	}
 	wanted, err := wants(a, e)
 	if err != nil {
 		d.warn(a, "InvalidConfig", fmt.Sprintf("inclusionList or exclusionList: %v; correct the expression", err))
 	}
-	id := object.NewID(object.Provider, a.Namespace, a.Spec.ProviderRef.Name)
-	if p := d.directory.Provider(id); p != nil && services[p.Spec.Type].word != nil && !services[p.Spec.Type].takes(e.as(a)) {
-		wanted = false
+	if !wanted {
+		return job, false
 	}
-	// A recovery that is not sent still makes the next failure news.
-	if fresh := (wanted || e.Well) && d.fresh(string(a.UID)+e.subject(), e); !fresh || !wanted {
-		return
-	}
+	return delivery{a, e.as(a)}, true
+}
+
+func (d *Dispatcher) enqueue(ctx context.Context, job delivery) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	id := providerOf(job.alert)
 	queue, running := d.queues[id]
 	if len(queue) == queueLength {
 		// The oldest goes, but an error only if all are.
@@ -112,9 +124,13 @@ func (d *Dispatcher) route(ctx context.Context, a *v1beta3.Alert, e Event) {
 		queue = slices.Delete(queue, i, i+1)
 		d.directory.Count("dropped")
 	}
-	if d.queues[id] = append(queue, delivery{a, e.as(a)}); !running {
+	if d.queues[id] = append(queue, job); !running {
 		go d.serve(ctx, id)
 	}
+}
+
+func providerOf(a *v1beta3.Alert) object.ID {
+	return object.NewID(object.Provider, a.Namespace, a.Spec.ProviderRef.Name)
 }
 
 func (d *Dispatcher) fresh(subject string, e Event) bool {
@@ -158,6 +174,7 @@ func (d *Dispatcher) deliver(ctx context.Context, id object.ID, job delivery, se
 		return err
 	}
 	s := services[spec.Spec.Type]
+	// The Provider may have appeared, or changed its type, while the event waited.
 	if spec.Spec.Suspend || !s.takes(job.event) {
 		return nil
 	}
@@ -201,7 +218,7 @@ func (d *Dispatcher) connect(ctx context.Context, from *v1beta3.Provider, keys *
 	if s.commits {
 		p.token = cmp.Or(p.token, p.password)
 	}
-	timeout := cmp.Or(spec.Timeout, &metav1.Duration{Duration: 15 * time.Second}).Duration
+	timeout := from.GetTimeout()
 	if app := source.GitHubAppIn(data); spec.Type == v1beta3.GitHubProvider && p.token == "" && app.ID != "" {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
