@@ -38,6 +38,8 @@ const (
 	backlog = 4096
 	// queueLength is how many events wait for one Provider.
 	queueLength = 2048
+	// remindEvery is well within Alertmanager's default resolve_timeout of five minutes.
+	remindEvery = time.Minute
 )
 
 // Dispatcher routes events to Providers.
@@ -74,16 +76,49 @@ func (d *Dispatcher) Offer(e Event) {
 
 // Run routes until ctx ends.
 func (d *Dispatcher) Run(ctx context.Context) {
+	lasting, reminders := map[string]Event{}, time.Tick(remindEvery)
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case e := <-d.events:
+			if e.Lasts != nil {
+				lasting[e.subject()+" "+e.Reason] = e
+			}
 			for _, a := range d.directory.Alerts() {
 				d.route(ctx, a, e)
 			}
+		case <-reminders:
+			for key, e := range lasting {
+				if e.Lasts() {
+					d.remind(ctx, e)
+				} else if time.Since(e.Timestamp.Time) > remindEvery { // a newer one may be ahead of the status
+					delete(lasting, key)
+				}
+			}
 		}
 	}
+}
+
+// remind repeats a failure to each Alertmanager, which takes silence for its end.
+func (d *Dispatcher) remind(ctx context.Context, e Event) {
+	for _, a := range d.directory.Alerts() {
+		if p := d.directory.Provider(providerOf(a)); p == nil || p.Spec.Type != v1beta3.AlertManagerProvider {
+			continue
+		}
+		if job, wanted := d.address(a, e); wanted && !d.waits(job) {
+			d.enqueue(ctx, job)
+		}
+	}
+}
+
+// waits reports whether the same failure is in the queue already, as it is while the service is down.
+func (d *Dispatcher) waits(job delivery) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.ContainsFunc(d.queues[providerOf(job.alert)], func(old delivery) bool {
+		return old.alert.UID == job.alert.UID && old.event.InvolvedObject == job.event.InvolvedObject && old.event.Reason == job.event.Reason
+	})
 }
 
 func (d *Dispatcher) route(ctx context.Context, a *v1beta3.Alert, e Event) {

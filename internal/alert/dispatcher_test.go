@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -156,6 +157,79 @@ func TestAServiceThatHangsHoldsNobodyUp(t *testing.T) {
 		}
 		if s.pass(2 * time.Minute); len(s.warnings) != 1 || strings.Contains(s.warnings[0], "hidden") {
 			t.Errorf("it warns %q", s.warnings)
+		}
+	})
+}
+
+// stall returns a failure of this moment, which lasts until over is set.
+func stall(over *atomic.Bool) Event {
+	e := failure("broken")
+	e.Timestamp, e.Lasts = metav1.Now(), func() bool { return !over.Load() }
+	return e
+}
+
+func TestAlertmanagerIsRemindedWhileAFailureLasts(t *testing.T) {
+	for name, end := range map[string]func(*standIn, *atomic.Bool){
+		"the unit recovers or goes": func(_ *standIn, over *atomic.Bool) { over.Store(true) },
+		"the Alert is suspended": func(s *standIn, _ *atomic.Bool) {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.suspended = true
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var over atomic.Bool
+				s := standInFor(t, "alertmanager", accept)
+				s.Offer(stall(&over))
+				calls := s.pass(time.Hour)
+				for i, c := range calls {
+					if c.at != time.Duration(i)*time.Minute || c.body != calls[0].body || strings.Contains(c.body, "endsAt") {
+						t.Fatalf("call %d is %v", i, c)
+					}
+				}
+				end(s, &over)
+				if later := s.pass(time.Hour); len(calls) != 61 || len(later) != 0 {
+					t.Errorf("%d calls come while it lasts, and %d afterwards", len(calls), len(later))
+				}
+			})
+		})
+	}
+}
+
+func TestOnlyTheLatestFailureIsRepeatedAndOnlyToAlertmanager(t *testing.T) {
+	for kind, want := range map[string]int{"alertmanager": 10, "slack": 0, "pagerduty": 0} {
+		synctest.Test(t, func(t *testing.T) {
+			var over atomic.Bool
+			s, next := standInFor(t, kind, accept), stall(&over)
+			next.Metadata[Revision] = "next"
+			s.Offer(stall(&over))
+			s.Offer(next)
+			// The status says so only after the first reminder is due.
+			over.Store(true)
+			s.pass(remindEvery)
+			over.Store(false)
+			if calls := s.pass(10 * time.Minute); len(calls) != want || want > 0 && !strings.Contains(calls[0].body, `"revision":"next"`) {
+				t.Errorf("%s gets %v", kind, calls)
+			}
+		})
+	}
+}
+
+func TestRemindersDoNotPileUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var over atomic.Bool
+		s := standInFor(t, "alertmanager", func(w http.ResponseWriter, _ *http.Request) {
+			if !over.Load() {
+				w.Header().Set("Retry-After", "610")
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		})
+		s.Offer(stall(&over))
+		s.pass(time.Hour)
+		over.Store(true)
+		if calls := s.pass(time.Hour); len(calls) > 2 {
+			t.Errorf("%d calls come after the failure has ended", len(calls))
 		}
 	})
 }

@@ -54,6 +54,8 @@ type Event struct {
 	Annotations map[string]string `json:"-"`
 	// Well is set if the event says that the object's trouble is over.
 	Well bool `json:"-"`
+	// Lasts, if set, reports whether the object still exists and still fails in this way. It must not block.
+	Lasts func() bool `json:"-"`
 }
 
 // Received converts an event as one of Flux's controllers posts it, with a prefix on each key of its metadata.

@@ -46,7 +46,7 @@ func opsgenie(p provider, e Event) ([]request, error) {
 
 var notInLabels = regexp.MustCompile(`^\d|\W`)
 
-// alertmanager gets Flux's labels, which people's routes match. The alert ends by the server's resolve_timeout.
+// alertmanager gets Flux's labels, which people's routes match. The alert ends by the server's resolve_timeout, once it is no longer repeated.
 func alertmanager(p provider, e Event) ([]request, error) {
 	labels, annotations := map[string]string{}, map[string]string{"message": e.Message}
 	for key, value := range e.Metadata {
