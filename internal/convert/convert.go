@@ -98,6 +98,7 @@ func Repository(files fs.FS, options Options) (Result, error) {
 	if err := c.reportUnread(); err != nil {
 		return Result{}, err
 	}
+	c.reportRetired()
 	c.convertReleases()
 	c.convertObjects()
 	c.convertAutomation()
