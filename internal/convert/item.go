@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -72,6 +73,16 @@ func find(node *yaml.Node, path ...string) entry {
 	return found
 }
 
+// through returns a key's value, through aliases and merges. It is nil if there is none.
+func through(node *yaml.Node, key string) (value *yaml.Node) {
+	for _, e := range writtenOut(node) {
+		if e.key.Value == key && e.value.Tag != "!!null" {
+			value = cmp.Or(e.value.Alias, e.value)
+		}
+	}
+	return value
+}
+
 // text is the scalar at a path, or "".
 func text(node *yaml.Node, path ...string) string {
 	value := find(node, path...).value
@@ -104,13 +115,7 @@ func objectNodes(node *yaml.Node) (all []*yaml.Node) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	var kind string
-	for _, e := range writtenOut(node) {
-		if e.key.Value == "kind" {
-			kind = text(e.value)
-		}
-	}
-	switch {
+	switch kind := text(through(node, "kind")); {
 	case kind == "":
 		return nil
 	case !strings.HasSuffix(kind, "List") || find(node, "items").key == nil:

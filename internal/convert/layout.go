@@ -42,12 +42,21 @@ func readLayout(t *tree) layout {
 		for _, resource := range o.list("resources", "bases", "components") {
 			o.resources = append(o.resources, path.Join(dir, resource.Value))
 		}
-		for _, patch := range o.list("patchesStrategicMerge", "patches", "patchesJson6902") {
+		l.overlays[dir] = o
+	}
+	for _, dir := range slices.Sorted(maps.Keys(l.overlays)) {
+		o := l.overlays[dir]
+		patches := o.list("patchesStrategicMerge", "patches", "patchesJson6902")
+		for _, rule := range o.list("transformers") {
+			for _, transformer := range l.transformers(t, dir, rule) {
+				patches = append(patches, patchesOf(transformer)...)
+			}
+		}
+		for _, patch := range patches {
 			if name := text(patch) + text(patch, "path"); name != "" {
 				o.patches, l.patches[path.Join(dir, name)] = append(o.patches, path.Join(dir, name)), true
 			}
 		}
-		l.overlays[dir] = o
 	}
 	return l
 }

@@ -60,7 +60,7 @@ func (c *conversion) convertReleases() {
 		}
 		r.rewrite()
 	}
-	for _, s := range selectors {
+	for _, s := range slices.Backward(selectors) {
 		s.retarget(releases)
 	}
 }

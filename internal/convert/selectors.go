@@ -37,54 +37,32 @@ func (c *conversion) readSelectors() (all []selector) {
 				all = append(all, s)
 			}
 		}
-		all = append(all, c.readMovers(dir)...)
-		for _, rule := range o.list("configurations", "transformers", "replacements", "vars") {
-			nodes := []*yaml.Node{rule}
-			if f := c.files[path.Join(dir, text(rule)+text(rule, "path"))]; f != nil {
-				nodes = f.documents
+		all = slices.Concat(all, c.readTransformers(dir), c.readReplacements(dir, o.node))
+		for _, rule := range o.list("configurations", "vars") {
+			s := selector{file: o.file, node: rule, reaches: c.layout.beside(o.file.name)}
+			for _, node := range append(c.documentsOf(path.Join(dir, text(rule))), rule) {
+				if holds(node, func(n *yaml.Node) bool { return n.Value == "spec/targetNamespace" }) {
+					s.remedy = "this rule may set its targetNamespace, and so move its release; write the result in the HelmRelease in place of the rule"
+				} else if namesOldField(node) {
+					s.remedy = remedyForOldRule
+				}
 			}
-			if slices.ContainsFunc(nodes, func(node *yaml.Node) bool {
-				return holds(node, func(n *yaml.Node) bool { return oldField.MatchString(n.Value) })
-			}) {
-				all = append(all, selector{file: o.file, node: rule, reaches: c.layout.beside(o.file.name),
-					remedy: "this rule names the old kind or its fields; give it the group, the version and the fields of " + helmAPI})
+			if s.remedy != "" {
+				all = append(all, s)
+			}
+		}
+		for _, key := range []string{"namespace", "namePrefix", "nameSuffix"} {
+			if o.isComponent() && text(o.node, key) != "" {
+				all = append(all, selector{file: o.file, node: find(o.node, key).key, reaches: c.layout.scope(dir),
+					remedy: "a Component's " + key + " changes the name of its release; write the result in the HelmRelease, or convert it by hand"})
 			}
 		}
 	}
 	return all
 }
 
-var movingTransformer = regexp.MustCompile(`^(Namespace|Prefix|Suffix|PrefixSuffix)Transformer$`)
-
-// readMovers finds what changes namespaces or names in ways that [layout.reach] does not follow.
-func (c *conversion) readMovers(dir string) (all []selector) {
-	o := c.layout.overlays[dir]
-	for _, key := range []string{"namespace", "namePrefix", "nameSuffix"} {
-		if o.isComponent() && text(o.node, key) != "" {
-			all = append(all, selector{file: o.file, node: find(o.node, key).key, reaches: c.layout.scope(dir),
-				remedy: "a Component's " + key + " changes the name of its release; write the result in the HelmRelease, or convert it by hand"})
-		}
-	}
-	for _, rule := range o.list("transformers") {
-		if slices.ContainsFunc(c.transformers(dir, rule), func(node *yaml.Node) bool {
-			return holds(node, func(n *yaml.Node) bool { return movingTransformer.MatchString(text(n, "kind")) })
-		}) {
-			all = append(all, selector{file: o.file, node: rule, reaches: c.layout.scope(dir),
-				remedy: "this transformer may change its namespace or name, and so its release's; use the kustomization file's namespace in its place, or write the result in the HelmRelease"})
-		}
-	}
-	return all
-}
-
-// transformers returns the documents of an entry under transformers, which is a file, a folder or inline text.
-func (c *conversion) transformers(dir string, rule *yaml.Node) []*yaml.Node {
-	documents, _ := object.Documents("", []byte(text(rule))) // what does not parse is no transformer
-	for name := range c.layout.reads(path.Join(dir, text(rule))) {
-		if f := c.files[name]; f != nil {
-			documents = append(documents, f.documents...)
-		}
-	}
-	return documents
+func namesOldField(node *yaml.Node) bool {
+	return holds(node, func(n *yaml.Node) bool { return oldField.MatchString(n.Value) })
 }
 
 // reportDormant finds the kustomization files that fluxd never ran, and that would now change what is applied.
@@ -114,15 +92,22 @@ func admits(target *yaml.Node, field, value string) bool {
 	return matches || err != nil
 }
 
+func admitsOldRelease(target *yaml.Node) bool {
+	return admits(target, "kind", "HelmRelease") && admits(target, "group", oldHelmGroup) && admits(target, "version", "v1")
+}
+
+// fitsBoth reports whether a target that picks the old kind picks the new one too.
+func fitsBoth(target *yaml.Node) bool {
+	return admits(target, "group", object.HelmRelease.Group) && admits(target, "version", "v2")
+}
+
 func (c *conversion) readPatch(o *overlay, patch *yaml.Node) (selector, bool) {
-	s := selector{file: o.file, node: patch, target: find(patch, "target").value}
-	inline := text(patch) + text(patch, "patch")
+	s := selector{file: o.file, node: patch, target: through(patch, "target")}
+	inline := text(patch) + text(patch, "patch") + text(patch, "jsonOp") + text(patch, "patches")
 	targeted := text(s.target, "group") == oldHelmGroup ||
 		text(s.target, "kind") == "HelmRelease" && text(s.target, "group") == "" && text(s.target, "version") != "v2"
 	// A loose target picks releases among other kinds, and would pick their new sources too.
-	loose := !targeted && len(entries(s.target)) > 0 &&
-		admits(s.target, "kind", "HelmRelease") && admits(s.target, "group", oldHelmGroup) && admits(s.target, "version", "v1")
-	if loose {
+	if !targeted && s.target != nil && admitsOldRelease(s.target) {
 		s.reaches, s.remedy = c.layout.scope(path.Dir(o.file.name)), "this patch's target may pick it, and its new source too; name one kind in the target"
 		return s, true
 	}
@@ -137,7 +122,8 @@ func (c *conversion) readPatch(o *overlay, patch *yaml.Node) (selector, bool) {
 	}
 	if len(documents) == 1 && documents[0].Kind == yaml.SequenceNode {
 		portable = !slices.ContainsFunc(documents[0].Content, func(op *yaml.Node) bool {
-			return !portablePath.MatchString(text(op, "path")) || text(op, "from") != ""
+			// Without a releaseName, the new kind has another default.
+			return !portablePath.MatchString(text(op, "path")) || text(op, "from") != "" || text(op, "path") == "/spec/releaseName" && text(op, "value") == ""
 		})
 	}
 	if !targeted && len(documents) == 1 {
@@ -155,12 +141,13 @@ func (s selector) picks(r *release) bool {
 
 // retarget points the patch at the new kind, once its releases are of it.
 func (s selector) retarget(releases []*release) {
-	if !slices.ContainsFunc(releases, func(r *release) bool { return s.picks(r) && r.obstacles == nil }) {
+	if s.remedy != "" || !slices.ContainsFunc(releases, func(r *release) bool { return s.picks(r) && r.obstacles == nil }) {
 		return
 	}
 	for _, e := range slices.Backward(entries(s.target)) {
-		if value := map[string]string{"group": object.HelmRelease.Group, "version": "v2"}[e.key.Value]; value != "" && value != e.value.Value {
+		if value := map[string]string{"group": object.HelmRelease.Group, "version": "v2"}[e.key.Value]; value != "" && !admits(s.target, e.key.Value, value) {
 			s.file.set(e.value, value)
+			e.value.Value = value // another patch may share the target
 		}
 	}
 }

@@ -115,6 +115,14 @@ func (c *conversion) reportUnread() error {
 				"charts and JSON files are not rewritten, and this one uses Flux v1; convert it by hand, or move the object to a YAML file outside the chart and run this again")
 		}
 	}
+	for dir, o := range c.layout.overlays {
+		for _, resource := range o.list("resources", "bases", "components") {
+			name := path.Join(dir, text(resource))
+			if _, searched := c.opaque[name]; !searched && c.files[name] == nil && c.layout.overlays[name] == nil && c.synced(o.file.name) {
+				c.note(o.file.at(resource), "this is no YAML file or kustomization of the repository, and was not read; if it has releases or runs Flux v1, copy it in and run this again")
+			}
+		}
+	}
 	for _, name := range c.links {
 		if c.synced(name) && !c.inChart(name) {
 			c.note(object.Origin{File: name}, "a symbolic link is not followed; see that the file that it names is converted")
