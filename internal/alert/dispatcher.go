@@ -48,6 +48,8 @@ type Dispatcher struct {
 	fetcher          *source.Fetcher
 	noCrossNamespace bool
 	events           chan Event
+	// shown has the commit status that was last set under each name.
+	shown sync.Map
 
 	mu     sync.Mutex
 	folder folder
@@ -76,7 +78,7 @@ func (d *Dispatcher) Offer(e Event) {
 
 // Run routes until ctx ends.
 func (d *Dispatcher) Run(ctx context.Context) {
-	lasting, reminders := map[string]Event{}, time.Tick(remindEvery)
+	lasting, reminders, days := map[string]Event{}, time.Tick(remindEvery), time.Tick(24*time.Hour)
 	for {
 		select {
 		case <-ctx.Done():
@@ -96,6 +98,8 @@ func (d *Dispatcher) Run(ctx context.Context) {
 					delete(lasting, key)
 				}
 			}
+		case <-days:
+			d.shown.Clear()
 		}
 	}
 }
@@ -222,12 +226,30 @@ func (d *Dispatcher) deliver(ctx context.Context, id object.ID, job delivery, se
 		return err
 	}
 	requests, err := s.requests(p, job.event)
+	if err == nil && s.commits {
+		return d.show(ctx, client, id.String()+" "+p.statusID, requests[0])
+	}
 	for i := 0; err == nil && i < len(requests); i++ {
 		if err = requests[i].send(ctx, client); err == nil {
 			d.directory.Count("sent")
 		}
 	}
 	return err
+}
+
+// show sets a commit status, unless it is set already. GitHub takes 1,000 for a commit and a name,
+// so the repeats of a long failure would leave no room for its recovery.
+func (d *Dispatcher) show(ctx context.Context, client *http.Client, name string, r request) error {
+	status := r.url.String() + string(r.body)
+	if before, _ := d.shown.Swap(name, status); before == status {
+		return nil
+	}
+	if err := r.send(ctx, client); err != nil {
+		d.shown.Delete(name)
+		return err
+	}
+	d.directory.Count("sent")
+	return nil
 }
 
 // connect reads a Provider's Secrets.

@@ -233,3 +233,29 @@ func TestRemindersDoNotPileUp(t *testing.T) {
 		}
 	})
 }
+
+func TestALongFailureLeavesRoomForItsRecovery(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var count atomic.Int32
+		s := standInFor(t, "github", func(w http.ResponseWriter, _ *http.Request) {
+			if n := count.Add(1); n == 1 || n > 1000 {
+				w.WriteHeader(http.StatusUnprocessableEntity)
+			}
+		})
+		var calls []call
+		for range 4 * 24 * time.Hour / foldFor {
+			s.Offer(failure("broken"))
+			calls = append(calls, s.pass(foldFor)...)
+		}
+		if len(calls) != 5 || calls[1].at != foldFor {
+			t.Errorf("there are %d calls, and not one that is refused, its repeat, and one a day", len(calls))
+		}
+		well := failure("ready again")
+		well.Severity, well.Well = Info, true
+		s.Offer(well)
+		s.Offer(failure("broken"))
+		if calls = s.pass(time.Second); len(calls) != 2 || !strings.Contains(calls[0].body, `"success"`) || len(s.warnings) != 1 {
+			t.Errorf("a recovery and a relapse give %v, and the warnings %q", calls, s.warnings)
+		}
+	})
+}
