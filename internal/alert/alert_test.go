@@ -50,7 +50,7 @@ func TestEveryService(t *testing.T) {
 		"msteams":      {"https://h/a", "POST https://h/a", "", `"text":"` + hostile + `","type":"TextRun"`},
 		"discord":      {"https://h/a/slack?thread_id=1", "POST https://h/a?thread_id=1&wait=true", "", `{"allowed_mentions":{"parse":[]},"content":"` + "```" + `\n✗ kustomization/apps.shop\n<!here> @all '''*x*`},
 		"googlechat":   {"https://h/a?key=1", "POST https://h/a?key=1", "", `"textParagraph":{"text":"&lt;!here&gt; @all`},
-		"telegram":     {"https://h", "POST https://h/botme:key/sendMessage", "", `{"chat_id":"!room","entities":[{"length":106,"offset":0,"type":"pre"}],"message_thread_id":7,`},
+		"telegram":     {"https://h", "POST https://h/botme:key/sendMessage", "", `{"chat_id":"!room","entities":[{"length":106,"offset":0,"type":"pre"}],"link_preview_options":{"is_disabled":true},"message_thread_id":7,`},
 		"matrix":       {"https://h/", "PUT https://h/_matrix/client/v3/rooms/%21room:7/send/m.room.message/", "Authorization: Bearer me:key", `"m.mentions":{},"msgtype":"m.text"`},
 		"pagerduty":    {"https://h/any", "POST https://h/v2/enqueue", "", `{"dedup_key":"uid","event_action":"trigger","payload":{"component":"apps"`},
 		"opsgenie":     {"https://h/v2/alerts", "POST https://h/v2/alerts", "Authorization: GenieKey me:key", `{"description":"&lt;!here&gt; @all`},
@@ -209,6 +209,45 @@ func TestOnlyASuccessMakesACommitGreen(t *testing.T) {
 		e := Event{Severity: Info, Reason: reason, Metadata: map[string]string{"commit": strings.Repeat("a", 40)}}
 		if got := services["github"].takes(e); got != want {
 			t.Errorf("%s gives a status: %t", reason, got)
+		}
+	}
+}
+
+func TestFieldsKeepToTheirLimits(t *testing.T) {
+	address, _ := url.Parse("https://h/o/r")
+	for _, filler := range []string{"x", "&", "€"} {
+		long := strings.Repeat(filler, 1<<20)
+		e := failure(long)
+		e.InvolvedObject.Name, e.Reason = strings.Repeat("n", 253), strings.Repeat("VeryLong", 200)
+		for i := range 30 {
+			e.Metadata[fmt.Sprint("key", i)] = long[:999]
+		}
+		// The field "" is the whole body, in bytes. The others are in characters, and a map counts by its keys and values.
+		for kind, limits := range map[string]map[string]int{
+			"github":    {"description": 140, "context": 255},
+			"opsgenie":  {"message": 130, "description": 15000, "details": 8000},
+			"telegram":  {"text": 4096},
+			"pagerduty": {"": 512000},
+		} {
+			requests, err := services[kind].requests(provider{address: address, channel: "7", token: "key", statusID: long}, e)
+			var payload fields
+			if err != nil || json.Unmarshal(requests[0].body, &payload) != nil {
+				t.Fatalf("%s gives no JSON: %v", kind, err)
+			}
+			for field, most := range limits {
+				text, _ := payload[field].(string)
+				pairs, _ := payload[field].(fields)
+				for key, value := range pairs {
+					text += key + value.(string)
+				}
+				size := utf8.RuneCountInString(text)
+				if field == "" {
+					size = len(requests[0].body)
+				}
+				if size == 0 || size > most {
+					t.Errorf("%s with %q: %q has the size %d", kind, filler, field, size)
+				}
+			}
 		}
 	}
 }

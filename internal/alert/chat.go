@@ -122,6 +122,7 @@ func telegram(p provider, e Event) ([]request, error) {
 	text := e.plain(4096)
 	chat, thread, threaded := strings.Cut(p.channel, ":")
 	payload := fields{"chat_id": chat, "text": text, "entities": []fields{{"type": "pre", "offset": 0, "length": len(utf16.Encode([]rune(text)))}}}
+	payload["link_preview_options"] = fields{"is_disabled": true}
 	if threaded {
 		id, err := strconv.Atoi(thread)
 		if err != nil {

@@ -11,9 +11,10 @@ import (
 // pagerDuty has one incident for each object. Only a recovery resolves it, since a heal may happen while the object still fails.
 func pagerDuty(p provider, e Event) (requests []request, _ error) {
 	about := e.InvolvedObject
+	// It takes 512 KB, and JSON can make six bytes of one.
 	payload := fields{
 		"summary": clip(e.description()+": "+strings.ToLower(about.Kind+"/"+about.Name), 1024), "source": "Flux " + e.ReportingController,
-		"timestamp": e.Timestamp, "custom_details": fields{"message": e.Message, "metadata": e.Metadata},
+		"timestamp": e.Timestamp, "custom_details": fields{"message": clip(e.Message, 20000), "metadata": e.Metadata},
 	}
 	incident := fields{"routing_key": p.channel, "dedup_key": about.UID, "event_action": "resolve"}
 	if e.Severity == Error {
