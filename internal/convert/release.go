@@ -171,6 +171,9 @@ func (c *conversion) planPatch(r *release) {
 			r.refuse(r.file.at(e.key), "a patch of spec.%s has no meaning by itself; give the overlay a whole HelmRelease, or convert both by hand", key)
 		}
 	}
+	if text(r.node, "$patch") == "replace" {
+		r.refuse(r.at("$patch"), "this patch would take away the release's name and source; give the overlay a whole HelmRelease, or convert both by hand")
+	}
 	if r.old.TargetNamespace != "" {
 		r.refuse(r.at("spec", "targetNamespace"), "a patch of spec.targetNamespace moves the release's name and storage; give the overlay a whole HelmRelease, or convert both by hand")
 	}

@@ -66,6 +66,9 @@ func TestReleaseFields(t *testing.T) {
 		{old: "chart: {git: 'https://example.com/a', path: ., ref: refs/pull/1/head, secretRef: {name: login}}", source: "{ref: {name: refs/pull/1/head}, secretRef: {name: login}}"},
 		{old: "chart: {git: 'https://example.com/a', path: ., ref: " + strings.Repeat("a1", 20) + "}", source: "ref: {commit: " + strings.Repeat("a1", 20) + "}"},
 		{old: "chart: {repository: 'https://example.com', name: flux, version: '1.0'}", spec: "suspend: true", note: "Flux v1 itself"},
+		{old: "chart: {repository: 'https://example.com', name: web, version: 1.0.0, secretRef: {name: a}}", source: "secretRef: null", note: "web.yaml:8: chart.secretRef had no effect"},
+		{old: "chart: {git: 'git@example.com:a/b', path: a, secretRef: {name: a}}", source: "secretRef: {name: flux-git-deploy}", note: "web.yaml:8: chart.secretRef had no effect"},
+		{old: "chart: {git: 'https://example.com/a', path: a, version: 1.0.0}", note: "web.yaml:8: chart.version had no effect"},
 		{old: "values: {a: no, b: [On, 'yes', nO]}", spec: "values: {a: false, b: [true, 'yes', 'nO']}"},
 	} {
 		t.Run(c.old, func(t *testing.T) {
@@ -105,6 +108,8 @@ func TestReleasesThatAreLeft(t *testing.T) {
 		"web.yaml:1: flux.weave.works/v1beta1 is older":     {"web.yaml": strings.Replace(release(""), "helm.fluxcd.io/v1", "flux.weave.works/v1beta1", 1)},
 		"web.yaml:10: spec.rollback.enabled is no field":    {"web.yaml": release("rollback:\n    wait: true\n    enabled: true")},
 		"web.yaml:8: spec.timeout cannot be a string":       {"web.yaml": release("timeout: 5m")},
+		"web.yaml:8: spec.valuesFrom[0] names several":      {"web.yaml": release("valuesFrom: [{configMapKeyRef: {name: a}, secretKeyRef: {name: b}}]")},
+		"patch.yaml:1: this patch would take away":          {"web.yaml": release(""), "patch.yaml": strings.Replace(patch, "spec: {wait: true}", "$patch: replace", 1), "kustomization.yaml": "{resources: [web.yaml], patches: [path: patch.yaml]}"},
 		"web.yaml:8: spec.chart needs either":               {"web.yaml": release("chart: {name: web}")},
 		"web.yaml:8: the repository needs a Helm plugin":    {"web.yaml": release("chart: {repository: 's3://charts', name: web, version: 1.0.0}")},
 		"web.yaml:8: the ref looks like a commit":           {"web.yaml": release("chart: {git: 'https://example.com/a', path: a, ref: 12ab34c}")},

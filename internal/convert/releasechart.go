@@ -61,6 +61,17 @@ func (c *conversion) planChart(r *release) {
 	default:
 		r.refuse(r.at("spec", "chart"), "spec.chart needs either git and path, or repository, name and version; complete it")
 	}
+	idle := []string{"ref", "path", "secretRef", "skipDepUpdate"}
+	if chart.Git != "" {
+		if idle = []string{"name", "version", "chartPullSecret"}; !isWebAddress(chart.Git) {
+			idle = append(idle, "secretRef")
+		}
+	}
+	for _, e := range writtenOut(r.find("spec", "chart").value) {
+		if slices.Contains(idle, e.key.Value) {
+			r.note(r.file.at(e.key), "chart.%s had no effect with this kind of URL, and is left out; see that nothing depends on it", e.key.Value)
+		}
+	}
 	r.spec.set("chart.spec.sourceRef.kind", kind).set("chart.spec.sourceRef.name", name)
 	if base := cmp.Or(chart.Name, path.Base(chart.Path)); base == fluxd || base == helmOperator {
 		r.spec.flag("suspend", true)

@@ -15,7 +15,10 @@ func (r *release) planValues() {
 	var files []oldReference
 	objects := len(r.old.ValueFileSecrets)
 	for i, source := range r.old.ValuesFrom {
+		named := []*oldReference{source.ConfigMapKeyRef, source.SecretKeyRef, source.ExternalSourceRef, source.ChartFileRef}
 		switch field := fmt.Sprintf("valuesFrom[%d]", i); {
+		case len(slices.DeleteFunc(named, func(ref *oldReference) bool { return ref == nil })) > 1:
+			r.refuse(r.atField(field), "spec.%s names several sources; keep the one that is meant, or give each an entry of its own", field)
 		case source.ConfigMapKeyRef != nil:
 			r.valuesFrom("ConfigMap", *source.ConfigMapKeyRef, field)
 		case source.SecretKeyRef != nil:
