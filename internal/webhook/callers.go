@@ -21,8 +21,8 @@ import (
 
 var errUnauthentic = errors.New("the signature or the token is wrong")
 
-// authenticate parses nothing of the body. For an ID token it returns the claims.
-func (h *Hook) authenticate(ctx context.Context, header http.Header, body []byte) (map[string]any, error) {
+// authenticate parses nothing of the body, and asks for it only to check a signature. For an ID token it returns the claims.
+func (h *Hook) authenticate(ctx context.Context, header http.Header, body func() []byte) (map[string]any, error) {
 	token, authentic := h.secret["token"], false
 	switch h.receiver.Spec.Type {
 	case notificationv1.GenericReceiver, notificationv1.DockerHubReceiver, notificationv1.QuayReceiver, notificationv1.ACRReceiver, notificationv1.CDEventsReceiver:
@@ -49,14 +49,14 @@ func (h *Hook) authenticate(ctx context.Context, header http.Header, body []byte
 
 var hashes = map[string]func() hash.Hash{"sha1": sha1.New, "sha256": sha256.New, "sha512": sha512.New}
 
-func signed(signature string, key, body []byte) bool {
+func signed(signature string, key []byte, body func() []byte) bool {
 	name, encoded, _ := strings.Cut(signature, "=")
 	given, err := hex.DecodeString(encoded)
 	if err != nil || hashes[name] == nil {
 		return false
 	}
 	signer := hmac.New(hashes[name], key)
-	signer.Write(body)
+	signer.Write(body())
 	return hmac.Equal(given, signer.Sum(nil))
 }
 

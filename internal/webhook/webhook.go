@@ -32,6 +32,8 @@ import (
 
 const (
 	largestBody = 3 << 20
+	// patience is how long a body may take to arrive.
+	patience = 20 * time.Second
 	// One Receiver takes so many calls at once, and so many authentic ones in a burst and then in a second.
 	mostAtOnce, burst, perSecond = 8, 50, 10
 )
@@ -128,6 +130,8 @@ func (s *Server) Serve(path string, h *Hook) (stop func()) {
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// This comes first, since net/http reads on in the body of a call that is refused.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // only a test's writer lacks one
 	status := s.answer(w, r)
 	if s.Count(status); status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
@@ -158,24 +162,29 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request) int {
 }
 
 func (h *Hook) call(w http.ResponseWriter, r *http.Request, api *watch.API) (int, error) {
-	const patience = 20 * time.Second
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(patience)) // only a test's writer lacks one
 	// A caller that hangs up has still asked.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), 2*patience)
 	defer cancel()
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, largestBody))
-	if err != nil {
-		return http.StatusRequestEntityTooLarge, err
-	}
+	// The body is read as late as can be, so that a stranger's slow one holds no slot. Anyone knows the path of a generic-oidc.
+	var unread error
+	body := sync.OnceValue(func() (all []byte) {
+		all, unread = io.ReadAll(http.MaxBytesReader(w, r.Body, largestBody))
+		return all
+	})
 	claims, err := h.authenticate(ctx, r.Header, body)
-	if err != nil {
+	if err == nil {
+		body()
+	}
+	if err = cmp.Or(unread, err); errors.As(err, new(*http.MaxBytesError)) {
+		return http.StatusRequestEntityTooLarge, err
+	} else if err != nil {
 		return http.StatusBadRequest, err
 	}
 	// Only authentic calls count, so that nobody else can use the allowance up.
 	if !h.limiter.Allow() {
 		return http.StatusTooManyRequests, nil
 	}
-	payload, err := h.read(r.Header, body)
+	payload, err := h.read(r.Header, body())
 	if err != nil {
 		return http.StatusBadRequest, err
 	}

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -106,5 +107,50 @@ func TestIDTokens(t *testing.T) {
 		if got := call("", "Authorization", "Bearer "+oidctest.SignIDToken(test.signer, "a", oidc.RS256, claims)); got != test.want {
 			t.Errorf("case %d gives %d", i, got)
 		}
+	}
+}
+
+// brokenCall is a call whose body breaks off, and the writer of its answer.
+type brokenCall struct {
+	*httptest.ResponseRecorder
+	deadline time.Time
+	read     bool
+}
+
+func (c *brokenCall) Read([]byte) (int, error) {
+	c.read = true
+	return 0, io.ErrUnexpectedEOF
+}
+
+func (c *brokenCall) SetReadDeadline(deadline time.Time) error {
+	c.deadline = deadline
+	return nil
+}
+
+func TestAStrangersBodyIsNotWaitedFor(t *testing.T) {
+	for i, test := range []struct {
+		kind, beyondPath, token string
+		read                    bool
+		want                    int
+	}{
+		{"generic-oidc", "", "", false, 400},
+		{"gitlab", "", "guess", false, 400},
+		{"github", "", "", false, 400},
+		{"gitlab", "", "key", true, 400},
+		{"generic", "/unknown", "", false, 404},
+	} {
+		hook, _ := NewHook(&notificationv1.Receiver{Spec: notificationv1.ReceiverSpec{Type: test.kind}}, map[string][]byte{"token": []byte("key")})
+		server := &Server{Count: func(int) {}}
+		server.Open(&watch.API{})
+		server.Serve(hook.Path(), hook)
+		call := &brokenCall{ResponseRecorder: httptest.NewRecorder()}
+		request := httptest.NewRequest(http.MethodPost, hook.Path()+test.beyondPath, call)
+		request.Header.Set("X-Gitlab-Token", test.token)
+		if server.ServeHTTP(call, request); call.Code != test.want || call.read != test.read || call.deadline.IsZero() {
+			t.Errorf("case %d gives %d, reads the body: %t, and has the deadline %s", i, call.Code, call.read, call.deadline)
+		}
+	}
+	if got := serve(t, notificationv1.ReceiverSpec{Type: "github"})(strings.Repeat("x", largestBody+1), "X-Hub-Signature-256", "sha256=00"); got != 413 {
+		t.Errorf("a large body with a signature gives %d", got)
 	}
 }
