@@ -127,12 +127,23 @@ func (a *alerting) offer(event notify.Event, metadata map[string]string) {
 		e.ReportingController = automationManager
 	}
 	if event.Warning {
-		e.Severity = alert.Error
+		e.Severity, e.Lasts = alert.Error, func() bool { return a.stillFails(event.About, event.Reason) }
 	}
 	if obj, _, _, exists := a.kinds[kind].peek(object.NewID(kind, event.About.Namespace, event.About.Name)); exists {
 		e.Labels, e.Annotations = obj.GetLabels(), obj.GetAnnotations()
 	}
 	a.dispatcher.Offer(e)
+}
+
+func (a *alerting) stillFails(about corev1.ObjectReference, reason string) bool {
+	kind := about.GroupVersionKind().GroupKind()
+	obj, now, suspended, exists := a.kinds[kind].peek(object.NewID(kind, about.Namespace, about.Name))
+	if !exists || suspended || now.UID != about.UID {
+		return false
+	}
+	// It is Unknown during a retry.
+	ready := readyOf(obj.(conditioned))
+	return ready.Status == metav1.ConditionUnknown || ready.Status == metav1.ConditionFalse && ready.Reason == reason
 }
 
 // ServeHTTP takes the events of controllers that Holdfast does not replace, as notification-controller would.
