@@ -8,7 +8,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,11 +29,10 @@ var rerecord = flag.Bool("record", false, "rewrite the recorded state of a clust
 
 // fluxEngine plays the kubelet for Flux: until the scenario ends, each controller runs while its Deployment has replicas.
 func (s *script) fluxEngine(args []string) error {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil || len(args) > 0 {
-		return cmp.Or(err, errUsage)
+	if len(args) > 0 {
+		return errUsage
 	}
-	storage := listener.Addr().String()
+	storage := freeAddress(s.t)
 	ctx, stop := context.WithCancel(s.ctx)
 	var running sync.WaitGroup
 	s.Defer(func() { stop(); running.Wait() })
@@ -46,7 +44,7 @@ func (s *script) fluxEngine(args []string) error {
 	for _, name := range []string{"kustomize-controller", "helm-controller"} {
 		running.Go(func() { s.runWhileWanted(ctx, name, func() []string { return nil }) })
 	}
-	return listener.Close()
+	return nil
 }
 
 func (s *script) runWhileWanted(ctx context.Context, name string, flags func() []string) {
