@@ -127,30 +127,3 @@ func (c *Cluster) Recall(unit object.ID, inventory, version string) {
 		c.records.Put(unit, record.Entry{ID: id, Version: version, Contending: c.rival(unit, id) != nil})
 	}
 }
-
-// Bequeath passes the deletions that a unit has yet to make to the unit that succeeds it.
-func (c *Cluster) Bequeath(ctx context.Context, unit, heir object.ID) error {
-	ctx, a := c.actFor(ctx, heir)
-	dropped := c.records.IDs(unit, record.Dropped)
-	for _, id := range dropped {
-		entry, _ := c.records.Entry(unit, id)
-		if _, known := c.records.Entry(heir, id); known || len(c.records.Declarers(id)) > 0 {
-			continue
-		}
-		live, err := c.api.Get(ctx, id, entry.Version)
-		if err != nil {
-			return err
-		}
-		if live == nil || !deletable(unit, entry, nil, live) {
-			continue
-		}
-		if _, err := a.label(ctx, live); err != nil {
-			return err
-		}
-		c.records.Put(heir, entry)
-	}
-	if dropped == nil {
-		return nil
-	}
-	return c.records.Save(ctx, heir)
-}

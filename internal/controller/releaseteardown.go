@@ -14,9 +14,8 @@ func tearDownHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 		return result
 	}
 	g := newReleasing(p, r)
-	if heir, found := g.heir(); found {
-		defer p.board.wake(heir)
-		return outcomeOf(p.cluster.Bequeath(p.ctx, p.id, heir))
+	if result, inherited := g.handOver(); inherited {
+		return result
 	}
 	if _, taken := g.rival(); taken {
 		return outcome{verdict: ready}

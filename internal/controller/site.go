@@ -20,6 +20,8 @@ type site struct {
 	cluster *cluster.Cluster
 	// remote is nil for the cluster that holds the Flux objects.
 	remote *remoteCluster
+	// succession is held while a HelmRelease that is being deleted looks for an heir, and passes its record on.
+	succession sync.Mutex
 }
 
 // sites knows where each unit writes. Units that name the same kubeconfig share a site.
