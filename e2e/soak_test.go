@@ -11,15 +11,21 @@ import (
 
 var soak = flag.Duration("soak", 0, "how long TestSoak runs; make soak sets it")
 
-// gauge reads one of the reconciler's metrics.
-func (f *fixture) gauge(name string) float64 {
-	metrics, err := f.reconciler.Get("/metrics")
+// figure reads the number on the line of one of the reconciler's pages that begins with a prefix.
+func (f *fixture) figure(path, prefix string) float64 {
+	page, err := f.reconciler.Get(path)
 	f.must(err)
-	_, sample, _ := strings.Cut(metrics, "\n"+name+" ")
+	_, sample, _ := strings.Cut(page, "\n"+prefix)
 	sample, _, _ = strings.Cut(sample, "\n")
 	value, err := strconv.ParseFloat(sample, 64)
 	f.must(err)
 	return value
+}
+
+// liveHeap is in MiB. It takes two collections to empty Go's pools of buffers.
+func (f *fixture) liveHeap() float64 {
+	collect := func() float64 { return f.figure("/debug/pprof/heap?gc=1&debug=1", "# HeapAlloc = ") }
+	return min(collect(), collect()) / (1 << 20)
 }
 
 // One process takes random faults and ever new objects and units, and needs no more at the end than early on.
@@ -37,15 +43,13 @@ func TestSoak(t *testing.T) {
 			strikes := s.strikes()
 			strikes[s.random.IntN(len(strikes))]()
 			s.calm()
-			_, err := s.reconciler.Get("/debug/pprof/heap?gc=1")
-			s.must(err)
-			leastHeap, leastGoroutines = min(leastHeap, s.gauge("go_memstats_heap_alloc_bytes")/(1<<20)), min(leastGoroutines, s.gauge("go_goroutines"))
+			leastHeap, leastGoroutines = min(leastHeap, s.liveHeap()), min(leastGoroutines, s.figure("/metrics", "go_goroutines "))
 		}
 		heap, goroutines = append(heap, leastHeap), append(goroutines, leastGoroutines)
-		t.Logf("period %d: %d faults, %d objects so far, heap %.1f MiB, %.0f goroutines", period+1, rounds, s.born, leastHeap, leastGoroutines)
+		t.Logf("period %d: %d faults, %d objects so far, heap %.2f MiB, %.0f goroutines", period+1, rounds, s.born, leastHeap, leastGoroutines)
 	}
 	// The first period also fills the caches.
-	if last := periods - 1; heap[last] > heap[1]*1.2 || goroutines[last] > goroutines[1]+15 {
-		t.Errorf("it grows: heap %.1f MiB, goroutines %.0f", heap, goroutines)
+	if last := periods - 1; heap[last] > heap[1]*1.1 || goroutines[last] > goroutines[1]+15 {
+		t.Errorf("it grows: heap %.2f MiB, goroutines %.0f", heap, goroutines)
 	}
 }

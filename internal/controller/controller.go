@@ -141,22 +141,19 @@ func (r *reconciler) followKinds(ctx context.Context, api *watch.API) {
 func (r *reconciler) followInputs(ctx context.Context, kind schema.GroupKind) <-chan struct{} {
 	listed := make(chan struct{})
 	firstList := sync.OnceFunc(func() { close(listed) })
-	changed := func(obj *object.Object) {
+	changed := func(obj *object.Object, exists bool) {
 		r.board.touch(object.IDOf(obj), reads)
 		if labels := obj.GetLabels(); labels["owner"] == "helm" {
 			r.stirStorage(obj)
 		} else if labels[journal.Label] != "" {
-			r.journals.Exists(obj.GetNamespace(), obj.GetName())
+			r.journals.Saw(object.IDOf(obj), exists)
 		}
+		r.noteRecord(obj, exists)
 	}
 	go r.api.Follow(ctx, watch.Query{Kind: kind, MetadataOnly: true}, watch.Handler{
-		Changed: func(obj *object.Object) {
-			changed(obj)
-			r.noteRecord(obj, true)
-		},
+		Changed: func(obj *object.Object) { changed(obj, true) },
 		Gone: func(obj *object.Object) {
-			changed(obj)
-			r.noteRecord(obj, false)
+			changed(obj, false)
 			if obj.GetNamespace() == r.options.Namespace && obj.GetLabels()[record.Label] != "" {
 				go r.recordLost(obj.GetName())
 			}

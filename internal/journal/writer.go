@@ -49,11 +49,13 @@ func NewWriter(configMaps typed.ConfigMapsGetter, lull func(since time.Time)) *W
 	return &Writer{configMaps: configMaps, lull: lull, drafts: map[object.ID]*draft{}, existing: object.Set{}}
 }
 
-// Exists tells the writer of a journal's ConfigMap. It only saves a request.
-func (w *Writer) Exists(namespace, name string) {
+// Saw tells the writer that a journal's ConfigMap exists, or no longer does. It only saves a request.
+func (w *Writer) Saw(configMap object.ID, exists bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.existing[object.NewID(object.ConfigMap, namespace, name)] = true
+	if delete(w.existing, configMap); exists {
+		w.existing[configMap] = true
+	}
 }
 
 // Has reports whether a unit's journal has been seen.

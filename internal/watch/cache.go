@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -28,6 +29,9 @@ type Cache[T metav1.Object] struct {
 	mu      sync.RWMutex
 	objects map[object.ID]T
 }
+
+// latestAnswer is well beyond the minute after which the API server ends a request.
+const latestAnswer = 3 * time.Minute
 
 // NewCache returns an empty cache for the query.
 func NewCache[T metav1.Object](query Query, empty func() T, changed func(id object.ID, before, after T)) *Cache[T] {
@@ -94,6 +98,13 @@ func (c *Cache[T]) remove(id object.ID, version string) {
 		return
 	}
 	c.removed[id] = version
+	time.AfterFunc(latestAnswer, func() {
+		c.updating.Lock()
+		defer c.updating.Unlock()
+		if c.removed[id] == version {
+			delete(c.removed, id)
+		}
+	})
 	c.mu.Lock()
 	delete(c.objects, id)
 	c.mu.Unlock()
