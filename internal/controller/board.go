@@ -70,6 +70,8 @@ type node struct {
 	remote remote
 	// passingOn is set while it outdates its readers, who may be in a circle with it.
 	passingOn bool
+	// behindSince is when the oldest change arrived that a unit has yet to carry out, or that a source has yet to fetch.
+	behindSince time.Time
 	memory    memory
 }
 
@@ -207,7 +209,7 @@ func (b *board) subscribe(p *pass, topic object.ID, how interest) {
 	p.node.topics[topic] = true
 	if n := b.nodes[topic]; n != nil && n.dormant && how&reads != 0 {
 		n.dormant = false
-		b.outdate(topic)
+		b.outdate(topic, time.Now())
 	}
 }
 
@@ -247,15 +249,19 @@ func (b *board) stir(storage object.ID, version string) {
 func (b *board) announce(topic object.ID, what interest) {
 	for id, how := range b.subscribers[topic] {
 		if how&what&reads != 0 {
-			b.outdate(id)
+			b.outdate(id, b.causeOf(topic))
 		} else if how&what != 0 {
 			b.schedule(id)
 		}
 	}
 }
 
-func (b *board) outdate(id object.ID) {
+// outdate notes a change of an object's inputs, which goes back to the given time.
+func (b *board) outdate(id object.ID, since time.Time) {
 	n := b.node(id)
+	if id.IsUnit() {
+		n.behindSince = earliest(n.behindSince, since)
+	}
 	if n.epoch++; n.pass != nil && n.pass.epoch == n.epoch-1 {
 		close(n.pass.outdated)
 	}
@@ -272,7 +278,7 @@ func (b *board) outdate(id object.ID) {
 func (b *board) respecified(id object.ID) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.outdate(id)
+	b.outdate(id, b.causeOf(id))
 	b.announce(id, reads|follows)
 	b.announce(anyOf(id.GroupKind()), reads|follows)
 }
@@ -320,14 +326,15 @@ func (b *board) publish(p *pass, change func(*published)) {
 
 // moveTogether has the other sources of the same repository and ref catch up.
 func (b *board) moveTogether(moved *node, hadAnother bool) {
-	moved.movedAt = time.Now()
+	moved.movedAt, moved.behindSince = time.Now(), time.Time{}
 	for id, n := range b.nodes {
 		switch {
 		case moved.line == "" || n.line != moved.line || n.snapshot == nil:
 		case !sameCommit(n, moved) && hadAnother:
+			n.behindSince = earliest(n.behindSince, moved.movedAt)
 			b.askForCheck(id, moved.checkedAt)
-		case sameCommit(n, moved) && n.movedAt.Before(moved.movedAt):
-			moved.movedAt = n.movedAt
+		case sameCommit(n, moved):
+			moved.movedAt, n.behindSince = earliest(moved.movedAt, n.movedAt), time.Time{}
 		}
 	}
 }

@@ -50,20 +50,6 @@ func (p *pass) declare(work plan.Plan) {
 	})
 }
 
-// arrival returns when the newest revision that bears on a unit was first fetched by anyone. The caller holds the lock.
-func (b *board) arrival(unit object.ID) time.Time {
-	var newest *node
-	for _, id := range b.origins(order.Check(b, unit).Sources...) {
-		if n := b.nodes[id]; n != nil && (newest == nil || n.movedAt.After(newest.movedAt)) {
-			newest = n
-		}
-	}
-	if newest == nil || newest.snapshot == nil {
-		return time.Time{}
-	}
-	return newest.movedAt
-}
-
 // neighbours looks at the other units that the same repositories feed. It
 // returns the one that has yet to say what it declares, if any, or else one
 // that cannot, and that has changed since the given time.

@@ -234,6 +234,7 @@ func (k *kind[T]) rest(p *pass, obj T, status *statusWriter[T], pause *object.Pa
 	}
 	p.settle(result, true)
 	if pause != nil {
+		p.fallBehind()
 		if end, ends := pause.End(); ends {
 			p.next = max(time.Until(end), time.Millisecond)
 		}

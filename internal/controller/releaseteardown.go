@@ -36,8 +36,7 @@ func tearDownHelmRelease(p *pass, r *helmv2.HelmRelease) outcome {
 
 func (g *releasing) uninstall() (outcome, bool) {
 	// An heir may be on its way.
-	state, _ := g.look(g.id, 0)
-	if awaited, _ := g.neighbours(state.claims.arrivedAt); awaited != "" {
+	if awaited, _ := g.neighbours(g.backlogSince()); awaited != "" {
 		return wait(meta.ProgressingReason, awaited), false
 	}
 	got, err := g.observe()

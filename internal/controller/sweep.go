@@ -52,6 +52,9 @@ func (p *pass) sweep(unit unitObject, how release.Removal) (swept, error) {
 
 func (p *pass) sweepUnsaved(unit unitObject, how release.Removal) (swept, error) {
 	result, err := p.sweepOnce(unit, how)
+	if p.records.IDs(p.id, record.Dropped) == nil {
+		p.caughtUp()
+	}
 	if result.held != "" && conditionOf(unit, journal.HeldCondition).Message != result.held {
 		p.tell(permit.DeletionHeld, journal.Entry{Kind: journal.Hold, Message: result.held})
 	}
@@ -66,8 +69,8 @@ func (p *pass) sweepOnce(unit unitObject, how release.Removal) (result swept, er
 		*m = sweeping{}
 		return result, nil
 	}
-	if state, _ := p.look(p.id, 0); m.since.IsZero() {
-		m.since = state.claims.arrivedAt
+	if m.since.IsZero() {
+		m.since = p.backlogSince()
 	}
 	p.subscribe(follows, dropped...)
 	if time.Since(m.assessedAt) < reassessAfter && p.request == "" && !how.Hasty && p.blocked() != "" {
