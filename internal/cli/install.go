@@ -116,7 +116,7 @@ and prints the public half. Beside a running Flux the reconciler waits; see hold
 	addRootFlags(command, &f.root)
 	flags := command.Flags()
 	flags.StringVar(&f.Shard, "shard", "", "install the shard for this `key` of sharding.fluxcd.io/key")
-	flags.StringVar(&f.root.Secret, "secret", "", "the `name` of the Secret with the repository's credentials (default for SSH: that of the namespace)")
+	flags.Lookup("secret").Usage += " (default for SSH: that of the namespace)"
 	flags.StringVar(&f.knownHosts, "known-hosts", "", "a `file` with the SSH host's keys (default: ask the host, and print its fingerprint)")
 	flags.BoolVar(&f.export, "export", false, "print the manifests, less any Secret, and need no cluster")
 	return command

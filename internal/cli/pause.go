@@ -56,6 +56,7 @@ func resumeCommand(s *session) *cobra.Command {
 	command := s.asking(&cobra.Command{
 		Use:   "resume TARGET",
 		Short: "End a pause: show what will be undone, then sync",
+		Long:  "End a pause: show what will be undone, then sync. For a unit it also lifts spec.suspend and a rollback.",
 		Example: `  holdfast resume deploy/podinfo --dry-run
   holdfast resume deploy/podinfo --yes`,
 		Args: cobra.ExactArgs(1),

@@ -60,12 +60,12 @@ func addRunFlags(command *cobra.Command, options *controller.Options) {
 	flags.StringVar(&options.Shard, "shard", "", "serve only the objects with this `key` in the label sharding.fluxcd.io/key (default: those with none)")
 	flags.TextVar(&options.PodIP, "pod-ip", netip.Addr{}, "while leading, point the Services of Holdfast and of Flux at this `address`")
 	flags.StringVar(&options.DefaultAccount, "default-service-account", "", "the `name` of the account that a unit acts as if it names none (default: Holdfast's own identity)")
-	flags.BoolVar(&options.NoCrossNamespace, "no-cross-namespace-refs", false, "refuse references to sources in other namespaces")
+	flags.BoolVar(&options.NoCrossNamespace, "no-cross-namespace-refs", false, "refuse references to other namespaces from units, generators, image automation, Alerts and Receivers")
 	flags.StringVarP(&options.Namespace, "namespace", "n", defaultNamespace, "where to keep the lease and the applied records")
-	flags.StringVar(&options.CacheDir, "cache-dir", defaultCacheDir(), "a folder for fetched files, which may be deleted at any time")
-	flags.StringVar(&options.Listen, "listen", defaultListen(), "the `address` for /healthz, /readyz and /metrics")
+	flags.StringVar(&options.CacheDir, "cache-dir", defaultCacheDir(), "a folder for fetched files, which may be deleted at any time (default: holdfast in the user's cache folder)")
+	flags.StringVar(&options.Listen, "listen", defaultListen(), "the `address` for /healthz, /readyz and /metrics (default: in a cluster :8080, else 127.0.0.1:8080)")
 	flags.BoolVar(&options.Profile, "profile", false, "also serve Go's profiles there, at /debug/pprof/")
-	flags.StringVar(&options.ArtifactListen, "artifact-listen", defaultArtifactListen(), "the `address` at which to serve artifacts, to anyone who can reach it; empty for none")
+	flags.StringVar(&options.ArtifactListen, "artifact-listen", defaultArtifactListen(), "the `address` at which to serve artifacts, to anyone who can reach it; empty for none (default: in a cluster :9090, else none)")
 	flags.StringVar(&options.ArtifactAddress, "artifact-address", "", "the `host` in the URLs of artifacts (default: with --pod-ip the shard's Service, in a cluster source-controller, else the listener's)")
 	flags.StringVar(&options.WebhookListen, "webhook-listen", "", "the `address` at which to serve Receivers; empty for none")
 	flags.StringSliceVar((*[]string)(&options.Hands), "hand-manager", nil, "a further field manager that is a person's tool; end it in * to match by prefix")
@@ -73,6 +73,10 @@ func addRunFlags(command *cobra.Command, options *controller.Options) {
 	flags.IntVar(&options.MassDeletion, "mass-deletion", plan.DefaultMass, "hold a deletion of more than this many objects, if they are also more than half of their unit")
 	flags.BoolVar(&options.Unguarded, "no-deletion-holds", false, "delete without waiting for approval, as Flux does")
 	flags.BoolVar(&options.NoRemoteBases, "no-remote-bases", false, "refuse URLs in kustomization files")
+	for _, name := range []string{"cache-dir", "listen", "artifact-listen"} {
+		// These depend on the machine, and their help says how.
+		flags.Lookup(name).DefValue = ""
+	}
 	addLimitFlags(command, &options.Limits)
 	addRootFlags(command, &options.Root)
 }
@@ -86,6 +90,8 @@ func checkRunFlags(command *cobra.Command, options controller.Options) error {
 		return fmt.Errorf("--shard is %q; use up to 54 lower-case letters, digits and inner hyphens", options.Shard)
 	case options.DefaultAccount != "" && validation.IsDNS1123Subdomain(options.DefaultAccount) != nil:
 		return fmt.Errorf("--default-service-account is %q; give the name of an account, with no namespace", options.DefaultAccount)
+	case options.Root.IsSSH() && options.Root.Secret == "":
+		return errors.New("--url needs a key for SSH; name its Secret with --secret, or have holdfast install make one")
 	}
 	return checkRootFlags(command, options.Root)
 }
@@ -94,6 +100,7 @@ func addRootFlags(command *cobra.Command, root *install.Root) {
 	command.Flags().StringVar(&root.URL, "url", "", "create the root source and Kustomization for this Git repository")
 	command.Flags().StringVar(&root.Branch, "branch", "main", "the root source's branch")
 	command.Flags().StringVar(&root.Path, "path", "./", "the root Kustomization's folder")
+	command.Flags().StringVar(&root.Secret, "secret", "", "the `name` of the Secret with the repository's credentials")
 }
 
 func checkRootFlags(command *cobra.Command, root install.Root) error {

@@ -19,7 +19,6 @@ import (
 
 var (
 	remoteReference = regexp.MustCompile(`(?i)^(git::)?([a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+[:/]|github\.com[:/])`)
-	scpLike         = regexp.MustCompile(`^([\w.-]+@[\w.-]+)[:/]`)
 	// These end the repository's part of a path, the first that is found.
 	repositoryEnds = []*regexp.Regexp{
 		regexp.MustCompile(`^(.*/_git/[^/]+)(?:/+(.*))?$`), regexp.MustCompile(`^(.+?)//(.*)$`),
@@ -29,16 +28,16 @@ var (
 
 // parseRemote reads a URL as kustomize does, and returns the path within what it names.
 func parseRemote(reference string, mayBeFolder bool) (remote object.Remote, within string, err error) {
-	text := scpLike.ReplaceAllString(strings.TrimPrefix(reference, "git::"), "ssh://$1/")
+	text := strings.TrimPrefix(reference, "git::")
 	if rest, isGitHub := strings.CutPrefix(text, "github.com"); isGitHub && strings.IndexAny(rest, ":/") == 0 {
 		text = "https://github.com/" + rest[1:]
 	}
 	address, err := url.Parse(text)
-	if err != nil || !slices.Contains([]string{"http", "https", "ssh"}, address.Scheme) {
-		return remote, "", fmt.Errorf("%s cannot be fetched; use an https:// or ssh:// URL", object.WithoutPassword(reference))
+	if err != nil || !slices.Contains([]string{"http", "https"}, address.Scheme) {
+		return remote, "", fmt.Errorf("%s cannot be fetched; use an https:// URL, or spec.include of the GitRepository if it needs a login", object.WithoutPassword(reference))
 	}
 	ref := cmp.Or(address.Query().Get("ref"), address.Query().Get("version"))
-	namesRepository := address.Scheme == "ssh" || strings.Contains(address.Path, "//") || strings.Contains(address.Path, ".git/")
+	namesRepository := strings.Contains(address.Path, "//") || strings.Contains(address.Path, ".git/")
 	if isFile := slices.Contains([]string{".yaml", ".yml", ".json"}, path.Ext(address.Path)); !namesRepository && (isFile || !mayBeFolder) {
 		return object.Remote{URL: address.String()}, object.RemoteFile, nil
 	}
