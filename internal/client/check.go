@@ -9,6 +9,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	reflectorv1 "github.com/fluxcd/image-reflector-controller/api/v1"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	notificationv1 "github.com/fluxcd/notification-controller/api/v1"
 	"github.com/fluxcd/notification-controller/api/v1beta3"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	generatorv1 "github.com/fluxcd/source-watcher/api/v2/v1beta1"
@@ -73,6 +74,9 @@ func (c *Client) Check(ctx context.Context) (CheckReport, error) {
 
 // neededVersion returns the version in which Holdfast reads and writes a Flux kind.
 func neededVersion(kind schema.GroupKind) string {
+	if kind == object.Receiver {
+		return notificationv1.GroupVersion.Version
+	}
 	versions := []schema.GroupVersion{sourcev1.GroupVersion, kustomizev1.GroupVersion, helmv2.GroupVersion, generatorv1.GroupVersion, v1beta3.GroupVersion, reflectorv1.GroupVersion}
 	return versions[slices.IndexFunc(versions, func(v schema.GroupVersion) bool { return v.Group == kind.Group })].Version
 }
@@ -81,8 +85,9 @@ const installsCRDs = "holdfast run installs the CRDs that are missing"
 
 // checkCRDs goes by discovery, which everybody may read.
 func checkCRDs(served *watch.Served) (checks []Check) {
-	// A cluster can do without the image kinds, but not with an older version of them.
-	optional := slices.DeleteFunc(append(slices.Clone(scanKinds), object.ImageUpdateAutomation), func(kind schema.GroupKind) bool { return len(served.Kinds[kind]) == 0 })
+	// A cluster can do without these, but not with an older version of them.
+	optional := slices.Concat(scanKinds, []schema.GroupKind{object.ImageUpdateAutomation, object.Alert, object.Provider, object.Receiver})
+	optional = slices.DeleteFunc(optional, func(kind schema.GroupKind) bool { return len(served.Kinds[kind]) == 0 })
 	kinds := slices.Concat(fluxKinds, optional)
 	for _, kind := range kinds {
 		needed, have := neededVersion(kind), served.Kinds[kind]

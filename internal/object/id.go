@@ -40,6 +40,7 @@ var (
 	ExternalArtifact  = SourceKind("ExternalArtifact")
 	Alert             = schema.GroupKind{Group: "notification.toolkit.fluxcd.io", Kind: "Alert"}
 	Provider          = schema.GroupKind{Group: Alert.Group, Kind: "Provider"}
+	Receiver          = schema.GroupKind{Group: Alert.Group, Kind: "Receiver"}
 	ArtifactGenerator = schema.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
 
 	ImageRepository       = schema.GroupKind{Group: "image.toolkit.fluxcd.io", Kind: "ImageRepository"}
