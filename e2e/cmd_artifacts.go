@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"encoding/pem"
@@ -15,6 +16,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/johannesboyne/gofakes3"
@@ -96,7 +98,12 @@ func (s *script) offer(args []string) error {
 
 // download saves a source's artifact as a consumer would. It waits until both
 // status.artifact.url and any status.url give the digest and the size of the status.
+// Given a URL, it saves that.
 func (s *script) download(args []string) error {
+	if len(args) == 2 && strings.HasPrefix(args[0], "http://") {
+		data, err := fetchURL(args[0])
+		return cmp.Or(err, writeFile(s.MkAbs(args[1]), data))
+	}
 	ref, rest, err := s.cutRef(args)
 	if err != nil || len(rest) != 1 {
 		return errUsage

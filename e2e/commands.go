@@ -28,7 +28,7 @@ var commands = map[string]struct {
 	"bucket":    {(*script).bucket, "DIR"},
 	"tlsfront":  {(*script).tlsFront, ""},
 	"offer":     {(*script).offer, "NAME DIR REVISION [DIGEST]"},
-	"download":  {(*script).download, "[-n NAMESPACE] KIND/NAME FILE"},
+	"download":  {(*script).download, "[-n NAMESPACE] KIND/NAME|URL FILE"},
 	"cptree":    {(*script).copyTree, "SRC DST"},
 
 	"bootstrap": {(*script).bootstrap, "[PATH]"},
