@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -36,7 +37,9 @@ type swept struct {
 // sweeping is what a unit remembers while it has dropped objects.
 type sweeping struct {
 	// since is when the change arrived that dropped the first of them.
-	since      time.Time
+	since time.Time
+	// assessed are the objects that were dropped at assessedAt.
+	assessed   object.Set
 	assessedAt time.Time
 }
 
@@ -73,7 +76,8 @@ func (p *pass) sweepOnce(unit unitObject, how release.Removal) (result swept, er
 		m.since = p.backlogSince()
 	}
 	p.subscribe(follows, dropped...)
-	if time.Since(m.assessedAt) < reassessAfter && p.request == "" && !how.Hasty && p.blocked() != "" {
+	grown := slices.ContainsFunc(dropped, func(id object.ID) bool { return !m.assessed[id] })
+	if !grown && time.Since(m.assessedAt) < reassessAfter && p.request == "" && !how.Hasty && p.blocked() != "" {
 		return swept{waiting: p.blocked(), held: conditionOf(unit, journal.HeldCondition).Message, next: dropped}, nil
 	}
 	header, _ := p.records.Header(p.id)
@@ -84,7 +88,10 @@ func (p *pass) sweepOnce(unit unitObject, how release.Removal) (result swept, er
 		}
 	}
 	doomed, unassessed := p.cluster.Assess(p.ctx, p.id, p.unwanted(dropped))
-	m.assessedAt = time.Now()
+	m.assessed, m.assessedAt = object.Set{}, time.Now()
+	for _, id := range dropped {
+		m.assessed[id] = true
+	}
 	free, held := plan.Holds(doomed, census)
 	if held != nil && unit.GetAnnotations()[permit.ApprovedDeletions] == plan.Token(held) {
 		p.approve(held)
