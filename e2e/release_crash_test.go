@@ -64,7 +64,7 @@ func (t *trap) deploy(write int, done func() error) (killed bool) {
 }
 
 // A release converges, and loses no workload, whichever write of an install,
-// an upgrade or an uninstall is the last before kill -9.
+// an upgrade, a rename or an uninstall is the last before kill -9.
 func TestReleaseSurvivesKillAtEveryWrite(t *testing.T) {
 	f := newFixture(t)
 	trap, ctx := newTrap(f), t.Context()
@@ -98,8 +98,17 @@ func TestReleaseSurvivesKillAtEveryWrite(t *testing.T) {
 			t.Fatalf("after a kill at write %d, the revisions are %v", write, statuses)
 		}
 
+		f.write("apps/web.yaml", releaseManifest+"  releaseName: web\n  values: {message: second, replicas: 0}", "heir", f.namespace)
+		killed = trap.deploy(write, func() error {
+			return errors.Join(f.Check(ctx, f.ref("hr", "web"), "gone"), f.Check(ctx, f.ref("hr", "heir"), "Ready"))
+		}) || killed
+		f.must(f.Check(ctx, f.ref("deploy", "web"), ".metadata.uid", string(workload.GetUID())))
+		if after, _ := f.Revisions(ctx, f.namespace, "web"); !slices.Equal(statuses, after) {
+			t.Fatalf("a kill at write %d of the rename has made the revisions %v of %v", write, after, statuses)
+		}
+
 		f.must(os.Remove(filepath.Join(f.repo.Dir, "apps/web.yaml")))
-		killed = trap.deploy(write, func() error { return f.Check(ctx, f.ref("hr", "web"), "gone") }) || killed
+		killed = trap.deploy(write, func() error { return f.Check(ctx, f.ref("hr", "heir"), "gone") }) || killed
 		f.must(f.Check(ctx, f.ref("deploy", "web"), "gone"))
 		if statuses, _ := f.Revisions(ctx, f.namespace, "web"); statuses != nil {
 			t.Fatalf("after a kill at write %d of the uninstall, the revisions are %v", write, statuses)

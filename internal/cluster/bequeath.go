@@ -10,13 +10,13 @@ import (
 )
 
 // Bequeath moves a release's record to the HelmRelease that succeeds it, and changes nothing in its objects but the labels.
-// An heir that has a release already gets only the deletions that are still to be made. After a crash it can be repeated.
+// An heir that has another release gets only the deletions that are still to be made. After a crash it can be repeated.
 func (c *Cluster) Bequeath(ctx context.Context, unit, heir object.ID) error {
 	access := c.Access(ctx, heir, "patch")
 	ctx, a := c.actFor(ctx, heir)
 	estate, _ := c.records.Header(unit)
 	own, _ := c.records.Header(heir)
-	whole := estate.Release != nil && own.Release == nil
+	whole := estate.Release != nil && (own.Release == nil || own.Release.Name == estate.Release.Name && own.Release.StorageNamespace == estate.Release.StorageNamespace)
 	var passed []record.Entry
 	for _, entry := range c.records.Entries(unit) {
 		if _, known := c.records.Entry(heir, entry.ID); known || !whole && !entry.Dropped {
@@ -34,9 +34,15 @@ func (c *Cluster) Bequeath(ctx context.Context, unit, heir object.ID) error {
 			return err
 		}
 	}
-	if whole {
+	if whole && own.Release == nil {
+		known := *estate.Release
+		if known.Failure != nil {
+			// A new name is no reason to try again.
+			known.Failure = new(*known.Failure)
+			known.Failure.Generation = a.policy.Generation
+		}
 		c.records.EditHeader(heir, func(header *record.Header) {
-			header.Release, header.Secrets, header.Before = estate.Release, estate.Secrets, estate.Before
+			header.Release, header.Secrets, header.Before = &known, estate.Secrets, estate.Before
 		})
 	}
 	if err := c.records.Save(ctx, heir); err != nil {

@@ -83,7 +83,7 @@ func (p *putting) try(ctx context.Context) (Effect, error) {
 	}
 	switch {
 	case p.unmanaged(manifest, p.live) || pauseOf(p.live) != nil:
-		return Untouched, p.skip(rules)
+		return Untouched, p.skip(ctx, rules)
 	case terminating(p.live) && p.options.dryRun:
 		return Untouched, nil
 	case terminating(p.live):
@@ -122,12 +122,21 @@ func (p *putting) try(ctx context.Context) (Effect, error) {
 }
 
 // skip records the manifest of an object that may not be written now.
-func (p *putting) skip(rules drift.Rules) error {
+func (p *putting) skip(ctx context.Context, rules drift.Rules) error {
 	if trial := p.options.trial; trial != nil {
 		trial.Skipped, trial.Live = true, p.live
 	}
 	if p.options.dryRun {
 		return nil
+	}
+	for _, holder := range p.records.Holders(p.manifest.ID()) {
+		// An object that changes hands needs the new labels, or it would never be pruned.
+		if former, _ := p.records.Entry(holder, p.manifest.ID()); former.Dropped && p.live != nil && deletable(holder, former, p.manifest.Object, p.live) {
+			var err error
+			if p.live, err = p.label(ctx, p.live); err != nil {
+				return err
+			}
+		}
 	}
 	paused := pauseOf(p.live) != nil
 	entry, err := p.store(p.live, drift.InferBaseline(p.manifest.Object, p.live, rules), paused)

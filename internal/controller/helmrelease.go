@@ -212,7 +212,7 @@ func (g *releasing) take(step release.Step, got release.Observed) (outcome, bool
 	}
 	g.subscribe(follows, kindsTopic)
 	if _, yielding := g.contest(done.Blockers); yielding {
-		return wait(meta.ProgressingReason, fmt.Sprintf("waiting for %s to hand over %s", done.Blockers[0].Rival, done.Blockers[0].ID())), true
+		return wait(meta.ProgressingReason, fmt.Sprintf("waiting for %s to hand over %s", g.nameOf(*done.Blockers[0].Rival), done.Blockers[0].ID())), true
 	}
 	return fail(failureReasons[step.Do], fmt.Errorf("%s failed: %w", step.Do, err)), true
 }

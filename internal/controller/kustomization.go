@@ -207,7 +207,7 @@ func (z kustomizing) apply(work plan.Plan, snapshot *source.Snapshot) outcome {
 		z.board.wake(z.id)
 	}
 	if freed || yielding {
-		return wait(meta.ProgressingReason, fmt.Sprintf("waiting for %s to hand over %s", work.Conflicts[0].Rival, work.Conflicts[0].ID()))
+		return wait(meta.ProgressingReason, fmt.Sprintf("waiting for %s to hand over %s", z.nameOf(*work.Conflicts[0].Rival), work.Conflicts[0].ID()))
 	}
 	options := cluster.Options{Force: z.k.Spec.Force}
 	// What runs must not be left between two commits. A first apply has nothing to protect, and one write is its own trial.

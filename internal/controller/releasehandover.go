@@ -3,7 +3,6 @@ package controller
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -11,6 +10,7 @@ import (
 	"holdfast/internal/object"
 	"holdfast/internal/plan"
 	"holdfast/internal/release"
+	"holdfast/internal/watch"
 )
 
 // rival returns the other HelmRelease that has the Helm release which this one names.
@@ -22,7 +22,7 @@ func (g *releasing) rival() (object.ID, bool) {
 	for _, holder := range g.records.HoldersOf(target.StorageNamespace, target.Name) {
 		if _, exists := g.cluster.Policy(holder); exists && holder != g.id {
 			// Without the right, it goes on to be refused like anyone who names a namespace that is not theirs.
-			allowed, err := g.mayStore(g.id, target)
+			allowed, err := g.mayStore(g.user, target)
 			return holder, allowed || err != nil
 		}
 	}
@@ -33,7 +33,7 @@ func (g *releasing) rival() (object.ID, bool) {
 func (g *releasing) awaitHandover(rival object.ID) outcome {
 	g.board.mu.Lock()
 	g.board.subscribe(g.pass, rival, follows)
-	leaving := g.board.leaving(rival)
+	leaving := g.board.leaving(rival) || g.board.leaving(g.id)
 	g.board.mu.Unlock()
 	if g.inputs == nil && g.lacking.verdict == waiting {
 		return g.lacking
@@ -50,14 +50,17 @@ func (g *releasing) awaitHandover(rival object.ID) outcome {
 		g.declare(plan.Plan{Apply: work.Apply, Conflicts: work.Conflicts})
 	}
 	if leaving {
-		return wait(meta.ProgressingReason, "waiting for "+rival.String()+" to hand the release over")
+		return wait(meta.ProgressingReason, "waiting for "+g.nameOf(rival)+" to hand the release over")
 	}
-	return fail(meta.ReconciliationFailedReason, fmt.Errorf("the Helm release %s belongs to %s; give one of the two another releaseName", g.job.Want.Target.Name, rival))
+	return fail(meta.ReconciliationFailedReason, fmt.Errorf("the Helm release %s belongs to %s; give one of the two another releaseName", g.job.Want.Target.Name, g.nameOf(rival)))
 }
 
-// mayStore reports whether a unit's account may write the release's storage. To name a release is not enough to have a say in it.
-func (g *releasing) mayStore(unit object.ID, target release.Target) (bool, error) {
-	return g.cluster.Access(g.ctx, unit, "create").To(object.NewID(object.Secret, target.StorageNamespace, ""))
+// mayStore reports whether a user may write a release's storage. To name a release is not enough to have a say in it.
+func (g *releasing) mayStore(user string, target release.Target) (bool, error) {
+	if user == "" {
+		return true, nil
+	}
+	return g.target.Allowed(watch.As(g.ctx, user), "create", object.NewID(object.Secret, target.StorageNamespace, ""))
 }
 
 // handOver leaves the release to an heir, and returns false if there is none.
@@ -65,17 +68,20 @@ func (g *releasing) handOver() (outcome, bool) {
 	// An heir is not being deleted yet, so its own teardown comes here later, and finds all that it was left.
 	g.succession.Lock()
 	defer g.succession.Unlock()
-	heir := g.heir()
-	if heir == nil {
-		return outcome{}, false
+	header, recorded := g.records.Header(g.id)
+	target := g.job.Want.Target
+	if header.Release != nil {
+		target = release.TargetIn(header.Release)
 	}
-	id := object.NewID(object.HelmRelease, heir.Namespace, heir.Name)
-	switch _, recorded := g.records.Header(g.id); {
+	id, heir, err := g.heir(target)
+	switch {
+	case err != nil:
+		return outcomeOf(err), true
+	case heir == nil:
+		return outcome{}, false
 	case !recorded || !g.serves(heir):
 		return outcome{verdict: ready}, true
-	case !heir.Spec.Suspend && !slices.Contains(heir.Finalizers, finalizer):
-		// Without one it could go with no teardown.
-		g.soon(100 * time.Millisecond)
+	case !g.canInherit(id, target):
 		return wait(meta.ProgressingReason, "waiting for "+g.nameOf(id)+" to take the release over"), true
 	}
 	defer g.board.wake(id)
@@ -85,28 +91,43 @@ func (g *releasing) handOver() (outcome, bool) {
 	return outcome{verdict: ready}, true
 }
 
-// heir returns another HelmRelease that names this one's Helm release, as after a rename, or nil.
-// One that stays comes before one that is about to go too.
-func (g *releasing) heir() (heir *helmv2.HelmRelease) {
-	target := g.job.Want.Target
-	if header, _ := g.records.Header(g.id); header.Release != nil {
-		target = release.TargetIn(header.Release)
+// canInherit reports whether the release would be safe with an heir from now on.
+func (g *releasing) canInherit(id object.ID, target release.Target) bool {
+	state, _ := g.look(id, follows)
+	if own, _ := g.records.Header(id); own.Release != nil && release.TargetIn(own.Release) != target {
+		// A record has room for one release. It adopts this one after removing its own, which takes a chart.
+		return state.claims.known && state.verdict == waiting
 	}
+	// Without a finalizer it could go with no teardown.
+	heir, exists := g.helmReleases.cache.Get(id)
+	return exists && (state.Suspended || slices.Contains(heir.Finalizers, finalizer))
+}
+
+// heir returns another HelmRelease that names a Helm release, as after a rename, or nil.
+// One that stays comes before one that is about to go too.
+func (g *releasing) heir(target release.Target) (heirID object.ID, heir *helmv2.HelmRelease, _ error) {
+	cluster := g.options.ReleasePolicy(g.r).Cluster
 	for _, id := range g.helmReleases.cache.IDs() {
 		other, exists := g.helmReleases.cache.Get(id)
-		if !exists || id == g.id || other.DeletionTimestamp != nil || release.TargetOf(other) != target || g.sites.of(id) != g.site {
+		if !exists || id == g.id || other.DeletionTimestamp != nil || release.TargetOf(other) != target {
 			continue
 		}
-		// In doubt it is one, since that deletes nothing.
-		if allowed, err := g.mayStore(id, target); !allowed && err == nil {
+		// Another shard's has no policy here.
+		policy := g.options.ReleasePolicy(other)
+		if policy.Cluster != cluster || g.serves(other) && g.sites.of(id) != g.site {
+			continue
+		}
+		if allowed, err := g.mayStore(policy.User, target); err != nil {
+			return heirID, nil, fmt.Errorf("cannot tell whether %s may take the release over: %w", g.nameOf(id), err)
+		} else if !allowed {
 			continue
 		}
 		g.board.mu.Lock()
 		leaving := g.board.leaving(id)
 		g.board.mu.Unlock()
-		if heir = other; !leaving {
+		if heirID, heir = id, other; !leaving {
 			break
 		}
 	}
-	return heir
+	return heirID, heir, nil
 }
