@@ -60,7 +60,7 @@ func TestGitRefs(t *testing.T) {
 		g.Ref = ref
 		wantGitError(t, g, nil, want)
 	}
-	g.URL += "-nonesuch"
+	g.URL, g.Ref = g.URL+"-nonesuch", gitRef{}
 	wantGitError(t, g, nil, "no such repository")
 }
 

@@ -68,11 +68,15 @@ func (r gitRepo) git(args ...string) string {
 // commit writes files, given as NAME=CONTENT, and returns the hash.
 func (r gitRepo) commit(files ...string) string {
 	r.t.Helper()
+	add := []string{"add", "--force"}
 	for _, file := range files {
 		name, content, _ := strings.Cut(file, "=")
 		gitMust(r.t, os.MkdirAll(filepath.Dir(filepath.Join(r.dir, name)), 0o700))
 		gitMust(r.t, os.WriteFile(filepath.Join(r.dir, name), []byte(content), 0o600))
-		r.git("add", "--force", name)
+		add = append(add, name)
+	}
+	if len(files) > 0 {
+		r.git(add...)
 	}
 	r.git("commit", "--allow-empty", "--message", "Change")
 	return r.git("rev-parse", "HEAD")
