@@ -72,7 +72,7 @@ type node struct {
 	passingOn bool
 	// behindSince is when the oldest change arrived that a unit has yet to carry out, or that a source has yet to fetch.
 	behindSince time.Time
-	memory    memory
+	memory      memory
 }
 
 // published is what other passes may see of a node.
