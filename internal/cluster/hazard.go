@@ -160,7 +160,11 @@ func (a actor) goesAnyway(obj *object.Object) bool {
 	}
 	// A hook and a HelmChart have only the labels, and may outlive their release.
 	if owner, labelled := object.LabelledOwner(object.HelmRelease, labels); labelled {
-		_, exists := a.Policy(owner)
+		policy, exists := a.Policy(owner)
+		// The policy outlasts a teardown by a moment, and the record does not.
+		if _, recorded := a.records.Header(owner); policy.Deleting && !recorded {
+			return true
+		}
 		return !exists && !a.observer.Elsewhere(owner) || a.records.Leaving(owner) || a.records.Leaving(id)
 	}
 	return a.records.Leaving(id)

@@ -89,6 +89,8 @@ type Policy struct {
 	Account string
 	// Unguarded is set if none of the unit's deletions needs approval.
 	Unguarded bool
+	// Deleting is set once the unit has a deletion timestamp.
+	Deleting bool
 	// Halted says why nothing may be healed now, or is "".
 	Halted string
 	// Err is set if the spec cannot be followed.
@@ -120,7 +122,7 @@ func (s Settings) ReleasePolicy(r *helmv2.HelmRelease) Policy {
 
 func (s Settings) newPolicy(unit metav1.Object, rules drift.Rules, field string, ignore []helmv2.IgnoreRule, checks []kustomize.CustomHealthCheck) Policy {
 	judging, _ := json.Marshal([]any{rules.Mode, ignore, checks}) // API types always encode
-	policy := Policy{Rules: rules, judging: string(judging)}
+	policy := Policy{Rules: rules, Deleting: unit.GetDeletionTimestamp() != nil, judging: string(judging)}
 	policy.Unguarded = s.Unguarded || unit.GetAnnotations()[object.AllowDeletion.Key] == object.AllowDeletion.Value
 	policy.Checks, policy.Err = health.NewChecks(checks)
 	for i, spec := range ignore {
